@@ -1,0 +1,4 @@
+from cs336_data.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+"""The `cs336-data` command. Each module in `verbs/` defines one `command`, and imports the library only when run."""
+
+import importlib
+import pkgutil
+import sys
+
+import click
+
+from cs336_data.cli import verbs
+from cs336_data.cli.output import plain
+from cs336_data.errors import DataError
+
+
+class Verbs(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(verbs.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        return importlib.import_module(f"{verbs.__name__}.{cmd_name.replace('-', '_')}").command
+
+
+@click.group(cls=Verbs, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="cs336-data")
+def cli() -> None:
+    """Turn Common Crawl into training tokens for a language model, and account for every page."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        cli(arguments, prog_name="cs336-data")
+    except (DataError, OSError) as error:
+        click.echo(f"Error: {plain(str(error))}", err=True)
+        sys.exit(getattr(error, "exit_code", 1))

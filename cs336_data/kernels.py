@@ -1,0 +1,63 @@
+"""What every compiled kernel shares: the decorator, array types, UTF-8 decoding and hash mixing."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Ints = NDArray[np.int64]
+Hashes = NDArray[np.uint64]
+Floats = NDArray[np.floating[Any]]
+Mask = NDArray[np.bool_]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# numba turns uint64 mixed with a plain int into a float, so hash arithmetic uses typed constants.
+ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use and keep the machine code on disk."""
+    return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
+
+
+def inline(function: Function) -> Function:
+    """A helper of kernels. It is compiled into its callers, and from Python runs as plain code."""
+    return cast(Function, numba.extending.register_jitable(forceinline=True, error_model="numpy")(function))
+
+
+@inline
+def mix(value: Any) -> Any:
+    """Scramble a uint64, or an array of them, one to one (the SplitMix64 finaliser)."""
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
+
+
+def seeded(hashes: Hashes, seed: int) -> Hashes:
+    """A uniform draw for each hash, which only the seed changes."""
+    return mix(hashes ^ mix(np.array([seed % 2**64], np.uint64) + ODD))
+
+
+@inline
+def byte_at(data: Bytes, at: int) -> int:
+    # An unsigned index spares numba's check for negative ones, a third of the time of a byte loop.
+    return np.int64(data[np.uint64(at)])  # type: ignore[return-value]
+
+
+@inline
+def decode(data: Bytes, at: int) -> tuple[int, int]:
+    """The code point that starts at a byte of valid UTF-8, and where the next one starts."""
+    lead = byte_at(data, at)
+    if lead < 0x80:
+        return lead, at + 1
+    second = byte_at(data, at + 1) & 0x3F
+    if lead < 0xE0:
+        return (lead & 0x1F) << 6 | second, at + 2
+    third = byte_at(data, at + 2) & 0x3F
+    if lead < 0xF0:
+        return (lead & 0x0F) << 12 | second << 6 | third, at + 3
+    return (lead & 0x07) << 18 | second << 12 | third << 6 | byte_at(data, at + 3) & 0x3F, at + 4
