@@ -1,0 +1,233 @@
+"""Files that come from elsewhere: where they live, how they get there, and which model a reference means."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from cs336_data import pins
+from cs336_data.atomic import atomic_path
+from cs336_data.errors import DataError, UsageError
+
+ROLES = ("language", "nsfw", "toxic", "quality")
+BUNDLED = Path(__file__).parent / "models"
+COURSE_FOLDERS = (Path("/data/classifiers"), Path("/data/paloma"))
+HUB = "https://huggingface.co"
+FASTTEXT = "https://dl.fbaipublicfiles.com/fasttext/supervised-models"
+GPT2_REPOSITORY, GPT2_REVISION = "openai-community/gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e"
+# Hashing a smaller file takes no time worth saving.
+REMEMBER_HASH_FROM_BYTES = 16 << 20
+
+
+def home() -> Path:
+    """The folder that holds the assets."""
+    if chosen := os.environ.get("CS336_DATA_HOME"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs
+
+    return Path(platformdirs.user_cache_dir("cs336-data"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asset:
+    name: str
+    file_name: str
+    url: str
+    role: str
+    size: int = 0
+    """0 when unknown. Likewise `sha256` may be empty: a download from the Hub is checked against the Hub's."""
+    sha256: str = ""
+    by_default: bool = True
+
+    @property
+    def path(self) -> Path:
+        return home() / self.file_name
+
+    def verify(self, path: Path) -> None:
+        size = path.stat().st_size
+        if not size or self.size not in (0, size):
+            raise DataError(f"it has {size:,} bytes" + (f", not {self.size:,}" if self.size else ""))
+        if self.sha256 and (found := _digest(path)) != self.sha256:
+            raise DataError(f"its sha256 is {found}, not {self.sha256}")
+
+
+GPT2 = Asset(
+    name="gpt2",
+    file_name="gpt2-tokenizer.json",
+    url=f"{HUB}/{GPT2_REPOSITORY}/resolve/{GPT2_REVISION}/tokenizer.json",
+    role="tokenizer",
+    size=1_355_256,
+    sha256="8414cab924d8b9b33013f0d221c5862f365ee9be39c5c2bfae8a5a9e970478a6",
+)
+VALIDATION = Asset(
+    name="paloma",
+    file_name="tokenized_paloma_c4_100_domains_validation.bin",
+    url=f"{HUB}/datasets/brunborg/cs336-a4/resolve/main/tokenized_paloma_c4_100_domains_validation.bin",
+    role="validation",
+    size=19_522_804,
+)
+# Of the models for one role, "auto" takes the first that is present.
+ASSETS = (
+    GPT2,
+    Asset(
+        name="lid.176.bin",
+        file_name="lid.176.bin",
+        url=f"{FASTTEXT}/lid.176.bin",
+        role="language",
+        size=131_266_198,
+        sha256="7e69ec5451bc261cc7844e49e4792a85d7f09c06789ec800fc4a44aec362764e",
+    ),
+    Asset(
+        name="lid.176.ftz",
+        file_name="lid.176.ftz",
+        url=f"{FASTTEXT}/lid.176.ftz",
+        role="language",
+        size=938_013,
+        sha256="8f3472cfe8738a7b6099e8e999c3cbfae0dcd15696aac7d7738a8039db603e83",
+        by_default=False,
+    ),
+    Asset(
+        name="dolma-nsfw",
+        file_name="dolma_fasttext_nsfw_jigsaw_model.bin",
+        url=f"{HUB}/allenai/dolma-jigsaw-fasttext-bigrams-nsfw/resolve/main/model.bin",
+        role="nsfw",
+    ),
+    Asset(
+        name="dolma-hatespeech",
+        file_name="dolma_fasttext_hatespeech_jigsaw_model.bin",
+        url=f"{HUB}/allenai/dolma-jigsaw-fasttext-bigrams-hatespeech/resolve/main/model.bin",
+        role="toxic",
+    ),
+    VALIDATION,
+    Asset(
+        name="wikipedia-urls",
+        file_name="enwiki-20240420-extracted_urls.txt.gz",
+        url="https://nlp.stanford.edu/data/nfliu/cs336-spring-2024/assignment4/enwiki-20240420-extracted_urls.txt.gz",
+        role="links",
+        by_default=False,
+    ),
+)
+
+
+def _digest(path: Path) -> str:
+    """A file's sha256. A large file's is kept until the file changes."""
+    status = path.stat()
+    if status.st_size < REMEMBER_HASH_FROM_BYTES:
+        return pins.sha256(path)
+    state = (str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    note = home() / "hashes" / hashlib.sha256(repr(state).encode()).hexdigest()
+    with suppress(OSError):
+        if remembered := note.read_text():
+            return remembered
+    digest = pins.sha256(path)
+    with suppress(OSError), atomic_path(note) as temporary:  # A shared assets folder may be read-only.
+        temporary.write_text(digest)
+    return digest
+
+
+def _resolve(role: str, reference: str) -> tuple[str, Path]:
+    if role not in ROLES:
+        raise UsageError(f"'{role}' is not a model role; the roles are {', '.join(ROLES)}")
+    name = pins.name_of(reference)
+    published = {asset.name: asset for asset in ASSETS if asset.role == role}
+    if name == "auto":
+        name = next((asset.name for asset in published.values() if asset.path.is_file()), "bundled")
+    if name in published and published[name].path.is_file():
+        return name, published[name].path
+    path = BUNDLED / f"{role}.ftz" if name == "bundled" else Path(name).expanduser().absolute()
+    if path.is_file():
+        return (name if name == "bundled" else str(path)), path
+    if name in published:
+        raise DataError(f"The {role} model {name} is not in {home()}. Fetch it with: cs336-data assets {name}")
+    names = ", ".join(["auto", "bundled", *published])
+    raise UsageError(f"{path}: no such file. A {role} model is a fastText file or one of: {names}")
+
+
+def model_path(role: str, reference: str = "auto") -> Path:
+    """The file that a reference means, without hashing it or using the network.
+
+    A reference is "auto" (the published model once fetched, else the bundled one), "bundled", a published model's
+    name or a path, with or without a pin.
+    """
+    return _resolve(role, reference)[1]
+
+
+def pin_model(role: str, reference: str = "auto") -> str:
+    """The reference as `NAME@sha256:HASH`, which means the same bytes on any machine and at any later time."""
+    name, path = _resolve(role, reference)
+    return pins.pin(reference, name, _digest(path))
+
+
+def hub_file(repository: str, file_name: str, *, revision: str | None = None) -> Path:
+    """A small file of a Hugging Face model, through the Hub's own client, which knows the user's login and cache."""
+    import huggingface_hub
+
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, file_name, revision=revision))
+    except Exception as error:  # Its errors share no base class.
+        cause = " ".join(str(error).split())
+        raise DataError(f"Cannot get {file_name} of {repository} from the Hugging Face Hub: {cause}") from error
+
+
+def _fault(asset: Asset, path: Path) -> str:
+    """Why this file is not the asset, or "" if it is."""
+    try:
+        asset.verify(path)
+    except (DataError, OSError) as error:
+        return f"{path}: {error}"
+    return ""
+
+
+def fetch(
+    asset: Asset,
+    *,
+    folders: Sequence[Path] = COURSE_FOLDERS,
+    mirror: str = "",
+    offline: bool = False,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> str:
+    """Make a checked copy of the asset present, and say how: "present", "linked" or "downloaded".
+
+    A copy in one of `folders` is linked. `mirror` is the URL of a folder to download from in place of the makers'.
+    """
+    if not _fault(asset, asset.path):
+        return "present"
+    from filelock import FileLock
+
+    home().mkdir(parents=True, exist_ok=True)
+    with FileLock(home() / f".{asset.file_name}.lock"):
+        if not _fault(asset, asset.path):
+            return "present"
+        faults = []
+        for source in (folder.absolute() / asset.file_name for folder in folders):
+            if os.access(source, os.R_OK):
+                if not (fault := _fault(asset, source)):
+                    with atomic_path(asset.path) as temporary:
+                        temporary.symlink_to(source.resolve())
+                    return "linked"
+                faults.append(fault)
+        try:
+            if offline:
+                raise DataError(f"no good {asset.file_name} in {', '.join(map(str, folders))}")
+            _download(asset, mirror, progress)
+        except DataError as error:
+            raise DataError("; ".join([*faults, str(error)])) from error
+    return "downloaded"
+
+
+def _download(asset: Asset, mirror: str, progress: Callable[[int, int], None]) -> None:
+    if asset is GPT2 and not mirror:
+        source = hub_file(GPT2_REPOSITORY, "tokenizer.json", revision=GPT2_REVISION)
+        if fault := _fault(asset, source):
+            raise DataError(fault)
+        with atomic_path(asset.path) as temporary:
+            shutil.copyfile(source, temporary)
+        return
+    from cs336_data.http import download
+
+    url = asset.url.replace(HUB, os.environ.get("HF_ENDPOINT", HUB).rstrip("/"))
+    url = f"{mirror.rstrip('/')}/{asset.file_name}" if mirror else url
+    download(url, asset.path, verify=asset.verify, progress=progress)

@@ -1,0 +1,23 @@
+"""Outputs appear whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def atomic_path(destination: Path) -> Iterator[Path]:
+    """A path to write in place of `destination`, whose name it takes if the block ends without an error.
+
+    It is `.NAME.RANDOM.tmp` in the same folder, which is made if missing. The name is unique, so when several
+    processes write one destination, the last to finish wins and none sees another's half.
+    """
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    # Cut, so that a name near the file system's limit still leaves room.
+    temporary = destination.with_name(f".{destination.name[:50]}.{os.urandom(6).hex()}.tmp")
+    try:
+        yield temporary
+        temporary.replace(destination)
+    finally:
+        temporary.unlink(missing_ok=True)
