@@ -1,0 +1,64 @@
+"""What every reader takes and gives: options, pages, limits and a note of damage."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pydantic import Field
+
+from cs336_data.errors import DamagedInput
+from cs336_data.settings import Settings
+
+# Of one record, line, row, file or decoded body. Common Crawl cuts pages at 5 MiB.
+MAX_PAGE_BYTES = 16 << 20
+# How far a reader looks for the end of something too large, before it gives up on the file.
+MAX_SKIPPED_BYTES = 1 << 30
+
+
+class ReadOptions(Settings):
+    """How input files become pages."""
+
+    text_field: str = Field("text", min_length=1)
+    """The JSON Lines field or Parquet column that holds the text."""
+    main_content: bool = False
+    """From HTML, keep only the main content, without menus, sidebars and footers."""
+
+
+DEFAULT_OPTIONS = ReadOptions.model_construct()
+
+
+class Page(NamedTuple):
+    """One document of an input file."""
+
+    record: int
+    """Counts the file's pages from 0."""
+    url: str
+    text: bytes
+    """Valid UTF-8."""
+    languages: str = ""
+    """Common Crawl's language header, such as `zho,eng`."""
+    metadata: str = ""
+    """A JSON object of a row's other fields."""
+    problem: str = ""
+    """Why there is no text: `too_large`, `http_status`, `not_html`, `undecodable` or `html_too_complex`."""
+
+
+@dataclass
+class Damage:
+    """The faults of one file. A reader notes each and reads on, so that no whole page is lost."""
+
+    location: str
+    first: str = ""
+    count: int = 0
+
+    def note(self, cause: str) -> None:
+        self.first = self.first or cause
+        self.count += 1
+
+    def error(self, cause: str) -> DamagedInput:
+        """For a fault that ends the reading. An earlier one is its likely cause, so that comes first."""
+        return DamagedInput(f"{self.location}: {self.first + '; then ' if self.first else ''}{cause}")
+
+    def raise_if_any(self) -> None:
+        if self.count:
+            more = f" (the first of {self.count:,} faults)" if self.count > 1 else ""
+            raise DamagedInput(f"{self.location}: {self.first}{more}")

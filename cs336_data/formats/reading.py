@@ -1,0 +1,113 @@
+"""Tell what a file holds, by its content before its name, and hand it to that format's reader."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from cs336_data.formats.decoding import text_of, without_mark
+from cs336_data.formats.pages import DEFAULT_OPTIONS, MAX_PAGE_BYTES, Damage, Page, ReadOptions
+from cs336_data.formats.responses import BINARY_START, html_text, looks_like_html
+from cs336_data.formats.streams import chunks_of, is_http, is_url, open_binary, peek
+from cs336_data.formats.warc import Record, records_of, warc_pages
+
+HEAD_BYTES = 4096
+MAX_COPY_BYTES = 8 << 30
+COMPRESSION_SUFFIX = re.compile(r"\.(gz|gzip|zst|zstd|xz|bz2)$")
+FORMAT_BY_SUFFIX = {
+    **dict.fromkeys(["warc", "wet", "wat"], "WARC"),
+    **dict.fromkeys(["jsonl", "ndjson", "json"], "JSON Lines"),
+    **dict.fromkeys(["html", "htm", "xhtml"], "HTML"),
+    **dict.fromkeys(["csv", "tsv"], "CSV"),
+    **dict.fromkeys(["txt", "md"], "text"),
+    "parquet": "Parquet",
+}
+
+
+def read_pages(location: str, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Page]:
+    """Every whole page of a file or URL, in bounded memory.
+
+    If the file is damaged, `DamagedInput` follows the last page. Any other error, such as the network's, may pass.
+    """
+    location = str(location)
+    damage = Damage(location)
+    with open_binary(location) as file:
+        kind, chunks = _identify(file, damage)
+        if kind == "WARC":
+            yield from warc_pages(chunks, options, damage)
+        elif kind == "JSON Lines":
+            from cs336_data.formats.rows import jsonl_pages
+
+            yield from jsonl_pages(chunks, options, damage)
+        elif kind == "Parquet":
+            yield from _parquet_pages(file, chunks, options, damage)
+        else:
+            yield _single_page(kind, chunks, options, damage)
+    damage.raise_if_any()
+
+
+def read_records(location: str) -> Iterator[Record]:
+    """Every whole record of a WARC, WET or WAT file, and then `DamagedInput` as from `read_pages`."""
+    location = str(location)
+    damage = Damage(location)
+    with open_binary(location) as file:
+        kind, chunks = _identify(file, damage)
+        if kind != "WARC":
+            raise damage.error(f"this is {kind}, not a WARC, WET or WAT file")
+        yield from records_of(chunks, damage)
+    damage.raise_if_any()
+
+
+def _identify(file: BinaryIO, damage: Damage) -> tuple[str, Iterator[bytes]]:
+    head, chunks = peek(without_mark(chunks_of(file, damage)), HEAD_BYTES)
+    name = damage.location.partition("?")[0] if is_http(damage.location) else damage.location
+    name, compressed = COMPRESSION_SUFFIX.subn("", name.lower())
+    named = FORMAT_BY_SUFFIX.get(name.rpartition(".")[2])
+    start = head.lstrip()[:HEAD_BYTES]
+    if not start and len(head) < HEAD_BYTES:
+        damage.raise_if_any()
+        raise damage.error("the file is empty")
+    if start.startswith(b"WARC/"):
+        return "WARC", chunks
+    if head.startswith(b"PAR1") and (named == "Parquet" or b"\0" in start):
+        return "Parquet", chunks
+    if re.match(rb'\{\s*"', start):
+        return "JSON Lines", chunks
+    if looks_like_html(start):
+        if named not in ("HTML", "text") and (named or compressed):
+            raise damage.error("this is an HTML page, perhaps a server's error message, not what its name says")
+        return "HTML", chunks
+    if named == "CSV" or (named != "text" and re.match(rb"\[\s*\{", start)):
+        found = "CSV" if named == "CSV" else "a JSON array"
+        raise damage.error(f"this is {found}, which is not read: save it as JSON Lines, one object on each line")
+    if BINARY_START.match(start) or (b"\0" in start[:64] and not damage.count):
+        raise damage.error("this is binary data, or UTF-16 without a byte order mark, and not a known input format")
+    return named or ("WARC" if damage.count and b"WARC/1." in head else "text"), chunks
+
+
+def _single_page(kind: str, chunks: Iterator[bytes], options: ReadOptions, damage: Damage) -> Page:
+    data, _ = peek(chunks, MAX_PAGE_BYTES + 1)
+    damage.raise_if_any()
+    if len(data) > MAX_PAGE_BYTES:
+        return Page(0, "", b"", problem="too_large")
+    text, problem = html_text(data, options) if kind == "HTML" else (text_of(data, damage).encode(), "")
+    return Page(0, "", text, problem=problem)
+
+
+def _parquet_pages(file: BinaryIO, chunks: Iterator[bytes], options: ReadOptions, damage: Damage) -> Iterator[Page]:
+    """Parquet's index is at its end, so anything but a plain local file is first copied to one."""
+    from cs336_data.formats.parquet import parquet_pages
+
+    if not is_url(damage.location) and file.seekable():
+        position = file.tell()
+        file.seek(0)
+        if file.read(4) == b"PAR1":
+            yield from parquet_pages(file, options, damage)
+            return
+        file.seek(position)
+    with tempfile.TemporaryFile() as copy:
+        for chunk in chunks:
+            copy.write(chunk)
+            if copy.tell() > MAX_COPY_BYTES:
+                raise damage.error(f"a remote or compressed Parquet file may hold {MAX_COPY_BYTES >> 30} GiB at most")
+        yield from parquet_pages(copy, options, damage)

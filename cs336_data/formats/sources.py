@@ -1,0 +1,176 @@
+"""From what the user typed to the list of input files."""
+
+import glob
+import json
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+import mmh3
+
+from cs336_data.errors import DataError, UsageError
+from cs336_data.formats.decoding import read_text
+from cs336_data.formats.streams import filesystem_of, is_http, is_url
+
+COMMON_CRAWL = "https://data.commoncrawl.org/"
+SAMPLED_BYTES = 16 << 10
+STAMP_FIELDS = ("ETag", "etag", "md5Hash", "blob_id", "generation", "mtime", "LastModified", "last_modified", "created")
+
+
+@dataclass(frozen=True)
+class Source:
+    """One input file."""
+
+    location: str
+    """An absolute path or a URL."""
+    size: int
+    """Bytes as stored; 0 where that is not known without asking for each file of a list."""
+    fingerprint: int
+    """64 bits, distinct among the sources of a run. A local file keeps its own when it is moved or renamed."""
+    stamp: str
+    """Changes whenever the file does."""
+
+
+def find_sources(patterns: Iterable[str | os.PathLike[str]], *, skip: Path | None = None) -> list[Source]:
+    """The files that some paths, folders, globs, URLs, lists of paths and earlier runs stand for, once each, sorted.
+
+    Folders and globs leave out `skip`, which is the folder being written.
+    """
+    found: dict[object, Source] = {}
+    for pattern in [os.fspath(patterns)] if isinstance(patterns, str | os.PathLike) else map(os.fspath, patterns):
+        try:
+            matches = list(_remote(pattern) if is_url(pattern) else _local(pattern, skip and skip.resolve()))
+        except OSError as error:
+            raise DataError(f"{error.filename or pattern}: {error.strerror or error}") from error
+        if not matches:
+            raise UsageError(f"{pattern}: no input file matches")
+        for identity, source in matches:
+            if identity not in found or source.location < found[identity].location:
+                found[identity] = source
+    sources, copies = [], dict[int, int]()
+    for source in sorted(found.values(), key=lambda source: source.location):
+        copy = copies[source.fingerprint] = copies.get(source.fingerprint, -1) + 1
+        sources.append(replace(source, fingerprint=_hash(f"{source.fingerprint} {copy}".encode())) if copy else source)
+    return sources
+
+
+def _hash(data: bytes) -> int:
+    return mmh3.mmh3_x64_128_utupledigest(data)[0]
+
+
+def _is_list(name: str) -> bool:
+    return name.lower().endswith((".paths", ".paths.gz"))
+
+
+def _is_wanted(name: str) -> bool:
+    """In a folder, a list of paths is the index of the files beside it, not a request to fetch them all."""
+    return not (name.startswith(".") or name.endswith(".part") or name == "_SUCCESS" or _is_list(name))
+
+
+def _listed(location: str) -> Iterator[tuple[object, Source]]:
+    """Published crawl files never change, so a list of 100,000 costs no requests."""
+    for number, line in enumerate(map(str.strip, read_text(location).split("\n")), 1):
+        if not line or line.startswith("#"):
+            continue
+        if not is_url(line) and re.search(r"[\s<>]", line):
+            raise UsageError(f"{location}: line {number} is neither a URL nor a Common Crawl path: {line[:80]!r}")
+        url = line if is_url(line) else COMMON_CRAWL + line.lstrip("/")
+        yield url, Source(url, 0, _hash(url.encode()), "listed")
+
+
+def _local(pattern: str, skip: Path | None) -> Iterator[tuple[object, Source]]:
+    path = Path(os.path.expanduser(pattern))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    if pattern and os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
+        paths = [path]
+    else:
+        paths = [Path(name) for name in glob.glob(str(path), recursive=True) if pattern]  # noqa: PTH207
+        paths = [path for path in paths if not (skip and path.resolve().is_relative_to(skip))]
+        if not all(_is_list(path.name) for path in paths):
+            paths = [path for path in paths if _is_wanted(path.name)]
+    walked = {skip} if skip else set()
+    for path in paths:
+        if _is_list(path.name) and path.is_file():
+            yield from _listed(str(path))
+        elif path.is_dir():
+            if path.resolve() == skip:
+                raise UsageError(f"{pattern}: the output folder cannot also be an input")
+            yield from map(_local_source, _walk(path, walked))
+        else:
+            yield _local_source(path)
+
+
+def _walk(folder: Path, walked: set[Path]) -> Iterator[Path]:
+    if (real := folder.resolve()) in walked:
+        return
+    walked.add(real)
+    if _is_run(folder):
+        yield from (folder / "documents").glob("[!.]*.parquet")
+        return
+    for path in folder.iterdir():
+        if _is_wanted(path.name):
+            if path.is_dir():
+                yield from _walk(path, walked)
+            elif path.is_file() or not path.exists():  # A broken link is a missing input, and must be named.
+                yield path
+
+
+def _is_run(folder: Path) -> bool:
+    try:
+        summary = json.loads((folder / "summary.json").read_bytes())
+    except (OSError, ValueError):
+        return False
+    return isinstance(summary, dict) and "format_version" in summary
+
+
+def _local_source(path: Path) -> tuple[object, Source]:
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise UsageError(f"{path}: an input must be a file that can be read again, not a pipe or a device")
+    with path.open("rb", buffering=0) as file:
+        head = file.read(SAMPLED_BYTES)
+        file.seek(max(len(head), status.st_size - SAMPLED_BYTES))
+        fingerprint = _hash(b"%d %b%b" % (status.st_size, head, file.read(SAMPLED_BYTES)))
+    # A link keeps its own name, which may be the only one that tells the format.
+    location = str(path.parent.resolve() / path.name)
+    stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    identity = (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
+    return identity, Source(location, status.st_size, fingerprint, stamp)
+
+
+def _remote(url: str) -> Iterator[tuple[object, Source]]:
+    if url.startswith("file://"):
+        yield from _local(url.removeprefix("file://"), None)
+    elif _is_list(url):
+        yield from _listed(url)
+    elif is_http(url):
+        from cs336_data.http import describe
+
+        size, validator = describe(url)
+        yield url, Source(url, size or 0, _hash(url.encode()), f"{size} {validator}")
+    else:
+        yield from _in_filesystem(url)
+
+
+def _in_filesystem(url: str) -> Iterator[tuple[object, Source]]:
+    """Sizes and stamps come with the listing, so no file is opened."""
+    filesystem, root = filesystem_of(url)
+    if filesystem.isfile(root):
+        entries = {root: filesystem.info(root)}
+    else:
+        if filesystem.isfile(summary := f"{root}/summary.json") and b'"format_version"' in filesystem.cat(summary):
+            root += "/documents/*.parquet"
+        listing = filesystem.glob(root, detail=True) if glob.has_magic(root) else filesystem.find(root, detail=True)
+        depth = len(PurePosixPath(re.split(r"[*?\[]", root + "/")[0].rpartition("/")[0]).parts)
+        entries = {
+            name: entry
+            for name, entry in listing.items()
+            if entry["type"] == "file" and all(map(_is_wanted, PurePosixPath(name).parts[depth:]))
+        }
+    _, chained, container = url.partition("::")
+    for name, entry in entries.items():
+        location = filesystem.unstrip_protocol(name) + chained + container
+        stamp = " ".join(str(entry[field]) for field in ("size", *STAMP_FIELDS, "CRC") if field in entry)
+        yield location, Source(location, entry["size"] or 0, _hash(location.encode()), stamp)

@@ -1,0 +1,192 @@
+"""The bytes of a file, wherever it is and however it is compressed, as a stream of bounded chunks."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+from cs336_data.errors import UsageError
+from cs336_data.formats.pages import MAX_SKIPPED_BYTES, Damage
+
+# Small, since a decompressor copies the input left over after each member, and a member is often one page.
+READ_BYTES = 16 << 10
+CHUNK_BYTES = 256 << 10
+# This much of a member is held back until its checksum has passed.
+HELD_BYTES = 4 << 20
+# Stands where corrupt data was left out, so that no line or record can be glued together across the hole.
+HOLE = b"\0\n"
+
+
+class Codec(NamedTuple):
+    name: str
+    magic: bytes
+    decompressor: Callable[[], Any]
+    error: type[Exception]
+
+
+def is_url(location: str) -> bool:
+    return re.match(r"[A-Za-z][\w+.-]+(://|::)", location) is not None
+
+
+def is_http(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://"))
+
+
+def filesystem_of(url: str) -> tuple[Any, str]:
+    """The fsspec file system of a URL, and the path within it."""
+    import fsspec
+
+    try:
+        return fsspec.url_to_fs(url)
+    except (ImportError, ValueError) as error:
+        raise UsageError(f"{url}: {error}") from error
+
+
+def open_binary(location: str) -> BinaryIO:
+    if is_http(location):
+        from cs336_data.http import open_url
+
+        return open_url(location)
+    if is_url(location):
+        filesystem, path = filesystem_of(location)
+        return filesystem.open(path, "rb")
+    return Path(location).open("rb", buffering=CHUNK_BYTES)
+
+
+def codec_of(head: bytes) -> Codec | None:
+    """The compression that a file's first bytes announce."""
+    if head.startswith(b"\x1f\x8b"):
+        from isal import igzip_lib
+
+        gzip = partial(igzip_lib.IgzipDecompressor, igzip_lib.DECOMP_GZIP)
+        return Codec("gzip", b"\x1f\x8b\x08", gzip, igzip_lib.IsalError)
+    if re.match(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", head):
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+
+        return Codec("zstd", b"\x28\xb5\x2f\xfd", zstd.ZstdDecompressor, zstd.ZstdError)
+    if head.startswith(b"\xfd7zXZ\0"):
+        import lzma
+
+        return Codec("xz", b"\xfd7zXZ\0", partial(lzma.LZMADecompressor, lzma.FORMAT_XZ, 256 << 20), lzma.LZMAError)
+    if re.match(rb"BZh[1-9]1AY&SY", head):
+        import bz2
+
+        return Codec("bzip2", b"BZh", bz2.BZ2Decompressor, OSError)
+    return None
+
+
+def peek(chunks: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
+    """At least the first `size` bytes, unless there are fewer, and the whole stream again."""
+    head = bytearray()
+    while len(head) < size and (chunk := next(chunks, b"")):
+        head += chunk
+    first = bytes(head)
+    return first, chain([first] if first else [], chunks)
+
+
+def chunks_of(file: BinaryIO, damage: Damage) -> Iterator[bytes]:
+    """A file's content, decompressed if need be. No chunk is empty."""
+    head, blocks = peek(iter(partial(file.read, READ_BYTES), b""), 16)
+    if codec := codec_of(head):
+        return decompress(blocks, codec, damage)
+    return chain([head] if head else [], iter(partial(file.read, CHUNK_BYTES), b""))
+
+
+def decompress(blocks: Iterator[bytes], codec: Codec, damage: Damage) -> Iterator[bytes]:
+    """All that can be trusted of a series of members: a cut one up to the cut, and a corrupt one not at all.
+
+    The libraries' file objects lose their read-ahead on an error, and cannot go on to the next member.
+    """
+    block, in_hole = b"", False
+    while block := block or next(blocks, b""):
+        if block[0] == 0:  # Padding between members.
+            block = block.lstrip(b"\0")
+            continue
+        decompressor, fed, held, size, corrupt = codec.decompressor(), [block], [], 0, False
+        while True:
+            try:
+                chunk = decompressor.decompress(block, CHUNK_BYTES)
+            except codec.error as error:
+                corrupt = True
+                if not in_hole:
+                    damage.note(f"the {codec.name} data is corrupt ({error})")
+                break
+            if chunk:
+                if size > HELD_BYTES:
+                    yield from held
+                    held, fed = [], fed[-1:]
+                held.append(chunk)
+                size += len(chunk)
+            if decompressor.eof:
+                break
+            # A decompressor can ask for input while it still has output, so it is drained first.
+            block = b"" if len(chunk) == CHUNK_BYTES or not decompressor.needs_input else next(blocks, None)
+            if block is None:
+                damage.note(f"the file is cut short: its {codec.name} data has no end")
+                yield from held
+                return
+            if block:
+                fed.append(block)
+        if corrupt:
+            if not in_hole:
+                yield HOLE
+            block, in_hole = _from_next(codec.magic, b"".join(fed)[1:], blocks), True
+        else:
+            yield from held
+            block, in_hole = decompressor.unused_data, False
+
+
+def _from_next(magic: bytes, block: bytes, blocks: Iterator[bytes]) -> bytes:
+    while (at := block.find(magic)) < 0:
+        if not (more := next(blocks, b"")):
+            return b""
+        block = block[-len(magic) :] + more
+    return block[at:]
+
+
+class Buffer:
+    """A window on a stream, for parsers that work on `data` from `at` and ask for more only when they must."""
+
+    def __init__(self, chunks: Iterator[bytes], damage: Damage) -> None:
+        self.chunks, self.damage = chunks, damage
+        self.data, self.at = b"", 0
+
+    def fill(self, size: int) -> bool:
+        """Have `size` bytes after `at`, which may move. False if the stream ends first."""
+        missing = size - (len(self.data) - self.at)
+        if missing > 0:
+            parts = [self.data[self.at :]] if self.at < len(self.data) else []
+            while missing > 0 and (chunk := next(self.chunks, b"")):
+                parts.append(chunk)
+                missing -= len(chunk)
+            self.data, self.at = b"".join(parts), 0
+        return missing <= 0
+
+    def find(self, marker: bytes, limit: int) -> int:
+        """How far after `at` the marker starts, or -1 if it does not within `limit` bytes."""
+        while (found := self.data.find(marker, self.at, self.at + limit + len(marker))) < 0:
+            had = len(self.data) - self.at
+            if had >= limit + len(marker) or not (self.fill(2 * had + 1) or len(self.data) > had):
+                return -1
+        return found - self.at
+
+    def skip_to(self, marker: bytes) -> int:
+        """Move to the marker, or to the end of the stream, keeping nothing. Returns the bytes passed."""
+        passed = 0
+        while (found := self.data.find(marker, self.at)) < 0:
+            kept = min(len(marker) - 1, len(self.data) - self.at)
+            passed += len(self.data) - kept - self.at
+            self.at = len(self.data) - kept
+            if passed > MAX_SKIPPED_BYTES:
+                raise self.damage.error(f"a record or line runs on for over {MAX_SKIPPED_BYTES >> 30} GiB")
+            if not self.fill(kept + 1):
+                found = len(self.data)
+                break
+        passed, self.at = passed + found - self.at, found
+        return passed
