@@ -161,6 +161,10 @@ def pin_model(role: str, reference: str = "auto") -> str:
     return pins.pin(reference, name, _digest(path))
 
 
+class NotOnHub(DataError):
+    """The Hub answered, and has no such file."""
+
+
 def hub_file(repository: str, file_name: str, *, revision: str | None = None) -> Path:
     """A small file of a Hugging Face model, through the Hub's own client, which knows the user's login and cache."""
     import huggingface_hub
@@ -169,7 +173,9 @@ def hub_file(repository: str, file_name: str, *, revision: str | None = None) ->
         return Path(huggingface_hub.hf_hub_download(repository, file_name, revision=revision))
     except Exception as error:  # Its errors share no base class.
         cause = " ".join(str(error).split())
-        raise DataError(f"Cannot get {file_name} of {repository} from the Hugging Face Hub: {cause}") from error
+        answers = (getattr(source, "response", None) for source in (error, error.__cause__))
+        kind = NotOnHub if any(answer is not None and answer.status_code == 404 for answer in answers) else DataError
+        raise kind(f"Cannot get {file_name} of {repository} from the Hugging Face Hub: {cause}") from error
 
 
 def _fault(asset: Asset, path: Path) -> str:

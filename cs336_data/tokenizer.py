@@ -41,11 +41,8 @@ class Tokenizer:
             self._compiled = tokenizers.Tokenizer.from_file(path).compile()
         except ValueError as error:
             raise DataError(f"{path}: not a usable tokenizer.json ({error})") from error
-        self.vocabulary_size: int = self._compiled.get_vocab_size()
-        if self._compiled.id_to_token(self.vocabulary_size - 1) is None or self._compiled.id_to_token(
-            self.vocabulary_size
-        ):
-            self.vocabulary_size = max(self._compiled.get_vocab().values()) + 1  # The ids have gaps.
+        # Not the count of tokens: ids may have gaps.
+        self.vocabulary_size: int = max(self._compiled.get_vocab().values(), default=0) + 1
         self.dtype: np.dtype[Any] = np.dtype("<u2" if self.vocabulary_size <= 2**16 else "<u4")
 
         end_token = end_token or self._own_end_token(path)
@@ -129,7 +126,7 @@ def _locate(name: str) -> tuple[str, Path]:
     if not path.is_file():
         sources = {path.name: assets.hub_file(name, path.name)}
         for file_name in END_TOKEN_KEYS:
-            with suppress(DataError):  # Either may be absent.
+            with suppress(assets.NotOnHub):
                 sources[file_name] = assets.hub_file(name, file_name)
         for file_name, source in reversed(sources.items()):  # The tokenizer.json comes last, and marks the set whole.
             with atomic_path(path.with_name(file_name)) as temporary:

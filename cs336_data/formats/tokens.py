@@ -33,7 +33,10 @@ def open_tokens(path: Path, *, dtype: DTypeLike = "<u2", vocabulary_size: int = 
                     f"{path}: token {start + at:,} has id {block[at]}, outside a vocabulary of {vocabulary_size:,}; "
                     "is the file from another tokenizer?"
                 )
-    return np.asarray(np.memmap(path, dtype, "r"))
+    ids = np.asarray(np.memmap(path, dtype, "r"))
+    if len(ids) >= 32 and not ids[1:SCAN_TOKENS:2].any():
+        raise DataError(f"{path}: every second id is 0, so the file seems to hold ids wider than {width} bytes")
+    return ids
 
 
 def split_documents(ids: Tokens, *, end_token: int = GPT2_END) -> Iterator[Tokens]:
