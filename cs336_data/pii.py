@@ -47,7 +47,7 @@ _IP = rf"""
 _NOT_AN_IP = r"""
     (?: \b(?: v|ver|versi\w{1,4}|build|release|firmware|update|patch|rev|sections?|sec|chapter|clause|paragraph|para
             |article|rule|table|figure|fig|EC )
-        [.:]? \ ? | \xc2\xa7\ ? | [a-z]/ ) \Z
+        [.:]? \ ? ["']? | \xc2\xa7\ ? | [a-z]/ ) \Z
 """
 
 _SPACE = r"(?: \  | \xc2\xa0 | \xe2\x80[\x89\xaf] )"
@@ -62,7 +62,7 @@ _PHONE = rf"""
       | (?: (?:\+\ ?|00)? 1 {_GAP}? )? (?: \(\ ?\d{{3}}\ ?\) {_GAP}? \d{{3}} {_GAP}?                # North American
           | \d{{3}} (?!\.\d{{7}}) (?: (?:{_GAP}|/) \d{{3}} {_GAP}? | \d{{3}} (?!\.){_GAP} ) ) \d{{4}}
       | (?: \( (?=[^()]{{2,9}}\)) )? \+ \ ? (?! \d+\.\d{{1,9}}\b(?![-.]\d) ) [1-9] {_NEXT_DIGIT}{{8,14}}  # +country
-      | (?<!\d\ ) (?: \( 0[1-9]\d{{0,3}} \) {_GAP}? | 0[1-9]\d{{0,3}} (?:{_GAP}|\ ?/\ ?) )            # trunk prefix
+      | (?<!\d\ ) (?!0\d/(?:19|20)\d\d) (?: \( 0[1-9]\d{{0,3}} \) {_GAP}? | 0[1-9]\d{{0,3}} (?:{_GAP}|\ ?/\ ?) )  # trunk prefix
         (?= (?:\d{_GAP}?){{7}} | \d{{3}}{_GAP}?\d{{3}} ) (?! (?:\d{_GAP}?){{10}} | \d{{4}}\ \d{{4}}\ \d{{4}} )
         \d{{2,8}} (?: {_GAP} \d{{2,6}} ){{0,3}} (?!\ \d\d\b)
       | (?P<loose> (?! (?:19|20)\d\d {_GAP} (?:19|20)\d\d\b )
@@ -83,6 +83,7 @@ _NOT_A_PHONE = r"""
         (?: \ (?:no|number) )? [\s.:\#]{0,3} ) \Z
 """
 _PART_OF_A_NAME = r"(?: [/\#_] | \w[-.] | \xc2\xa3 | \xe2\x82\xac ) \Z"
+_DATE_IN_A_PATH = r"/(?:19|20)\d\d/(?:\d\d/)?\Z"
 
 _CONTEXT = 32  # Bytes before a number in which to look for a word that says what it is.
 _REACH = 32  # Bytes past a number that its extension and the pattern's look-ahead can cover.
@@ -105,7 +106,7 @@ def _is_meant(kind: Kind, match: re.Match[bytes], text: memoryview) -> bool:
     if kind == "ip":
         return not _follows(_NOT_AN_IP, text, at)
     if kind == "phone":
-        if match["loose"] or (match["bare"] and _follows(_PART_OF_A_NAME, text, at)):
+        if match["loose"] or _follows(_PART_OF_A_NAME if match["bare"] else _DATE_IN_A_PATH, text, at):
             return _follows(_PHONE_CUE, text, at)
         return not _follows(_NOT_A_PHONE, text, at)
     return True
@@ -231,13 +232,13 @@ def _find_places(data: Bytes, starts: Ints, ends: Ints, places: Ints) -> int:
                 break
             first, byte = at, byte_at(data, at)
             at += 1
-            if byte == _AT and first >= word_end:
+            if byte == _AT and first >= word_end and first > base and byte_at(data, first - 1) > 0x20:
                 word_end = at
                 while first > base and byte_at(data, first - 1) > 0x20:
                     first -= 1
                 while word_end < end and byte_at(data, word_end) > 0x20:
                     word_end += 1
-                if first < at - 1 and word_end > at:
+                if word_end > at:
                     count = _add_place(places, count, row, 0, first - base, word_end - base)
             elif byte <= _NINE:
                 digits, dots, stop = 1, 0, at
