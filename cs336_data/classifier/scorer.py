@@ -1,0 +1,276 @@
+"""fastText's prediction as kernels. The library is their oracle in the tests.
+
+A text's vector is the mean of the rows of its words, their character n-grams and its word n-grams. Web text repeats
+its words, so the sum over a word's own rows is kept in a cache, and most words cost one look-up.
+"""
+
+import math
+import string
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe import numbers
+from numpy.typing import NDArray
+
+from cs336_data.kernels import ODD, Bytes, Floats, Hashes, Ints, byte_at, inline, kernel
+
+HIERARCHICAL, SAMPLED, SOFTMAX, ONE_VS_ALL = 1, 2, 3, 4  # The file's codes for the losses.
+# A cache entry is float32s: four hold a word's key and its hash, one counts its rows, and the rest are their sum.
+COUNT, SUM = 4, 5
+
+U = np.uint64
+trailing_zeros: Any = numbers.trailing_zeros
+FNV_START, FNV_PRIME, NGRAM_PRIME = U(2166136261), U(16777619), U(116049371)
+EACH_BYTE = U(0x0101010101010101)
+SEPARATORS = sum(1 << byte for byte in b"\0\t\n\v\f\r ")
+PUNCTUATION = np.isin(np.arange(256), list(string.punctuation.encode()))
+# The entry of a word in the file is its bytes, a zero, a count and a type.
+WORD_TAIL = 10
+
+
+@inline
+def _hash_byte(state: Any, byte: int) -> Any:
+    """The low 32 bits are fastText's hash, which takes bytes as signed. All 64 identify a word."""
+    return (state ^ U(np.int64(np.int8(byte)))) * FNV_PRIME
+
+
+def end_of_text_hash() -> Any:
+    """The hash of `</s>`, the word with which fastText ends every text."""
+    with np.errstate(over="ignore"):
+        return reduce(_hash_byte, b"</s>", FNV_START)
+
+
+@inline
+def _first_slot(word_hash: Any, slots: int) -> int:
+    return np.int64((word_hash * ODD) >> U(33)) & (slots - 1)  # type: ignore[return-value]
+
+
+@kernel
+def index_words(data: Bytes, at: int, hashes: Hashes, slots: NDArray[np.int32]) -> int:
+    """Hash the dictionary that starts at byte `at` of a model file into `slots`, and return where it ends."""
+    for word in range(len(hashes)):
+        state = FNV_START
+        while at < len(data) and data[at]:
+            state = _hash_byte(state, byte_at(data, at))
+            at += 1
+        if at >= len(data):
+            break
+        slot = _first_slot(state, len(slots))
+        while slots[slot] >= 0:
+            slot = (slot + 1) & (len(slots) - 1)
+        hashes[word], slots[slot] = state, word
+        at += WORD_TAIL
+    return at
+
+
+@inline
+def _eight_bytes(data: Bytes, at: int, end: int) -> Any:
+    """The next bytes as one number, with zeros past `end`. The compiler makes the first loop a single load."""
+    block = U(0)
+    if at + 8 <= end:
+        for place in range(8):
+            block |= U(data[U(at + place)]) << U(8 * place)
+    else:
+        for place in range(end - at):
+            block |= U(data[U(at + place)]) << U(8 * place)
+    return block
+
+
+@inline
+def _next_word(data: Bytes, at: int, end: int) -> tuple[Any, int]:
+    """A key for the word at `at`, and its end. Eight bytes a step spare most words a mispredicted branch."""
+    key = U(0)
+    while True:
+        block = _eight_bytes(data, at, end)
+        up_to_space = (block - EACH_BYTE * U(0x21)) & ~block & (EACH_BYTE * U(0x80))
+        size = 8
+        if up_to_space:
+            size = np.int64(trailing_zeros(up_to_space)) >> 3
+            if (SEPARATORS >> np.int64((block >> U(8 * size)) & U(0xFF))) & 1:
+                return (key ^ (block & ((U(1) << U(8 * size)) - U(1)))) * ODD, at + size
+            size += 1  # Any other control character is part of the word.
+            block &= ~U(0) >> U(64 - 8 * size)
+        key = (key ^ block) * ODD
+        key = (key ^ (key >> U(32))) * ODD
+        at += size
+
+
+@inline
+def _row_of(bucket: Any, words: int, bucket_rows: NDArray[np.int32]) -> int:
+    """0 for a bucket that was pruned."""
+    return np.int64(bucket_rows[bucket]) if len(bucket_rows) else words + np.int64(bucket)  # type: ignore[return-value]
+
+
+@inline
+def _spelled(data: Bytes, at: int, start: int, stop: int, lowercase: int) -> int:
+    """A byte of a word as fastText spells it for character n-grams, between `<` and `>`."""
+    if at < start:
+        return 0x3C
+    if at >= stop:
+        return 0x3E
+    byte = byte_at(data, at)
+    return byte + 32 * (lowercase & (byte >= 0x41) & (byte <= 0x5A))
+
+
+@inline
+def _without_punctuation(data: Bytes, start: int, stop: int) -> tuple[int, int]:
+    """A word less the punctuation at its ends, unless that is all there is."""
+    first, last = start, stop
+    while first < stop and PUNCTUATION[byte_at(data, first)]:
+        first += 1
+    if first == stop:
+        return start, stop
+    while PUNCTUATION[byte_at(data, last - 1)]:
+        last -= 1
+    return first, last
+
+
+@inline
+def _fill_entry(
+    data: Bytes,
+    start: int,
+    stop: int,
+    options: Ints,
+    word_hashes: Hashes,
+    word_slots: NDArray[np.int32],
+    bucket_rows: NDArray[np.int32],
+    rows: Floats,
+    cache: Floats,
+    entry: Any,
+) -> Any:
+    """Sum a word's own row and those of its character n-grams into the cache, and return its hash."""
+    shortest, longest, buckets, normalised, end_row = options[2], options[3], options[4], options[5], options[6]
+    if normalised:
+        start, stop = _without_punctuation(data, start, stop)
+    word_hash, count = FNV_START, 0
+    for at in range(start, stop):
+        word_hash = _hash_byte(word_hash, _spelled(data, at, start, stop, normalised))
+    slot = _first_slot(word_hash, len(word_slots))
+    while word_slots[slot] >= 0 and word_hashes[word_slots[slot]] != word_hash:
+        slot = (slot + 1) & (len(word_slots) - 1)
+    row: Any = np.int64(word_slots[slot])
+    known = row >= 0 and row != end_row  # A `</s>` inside a text is an ordinary unknown word.
+    for column in range(rows.shape[1]):
+        cache[entry, U(SUM + column)] = rows[U(row), U(column)] if known else np.float32(0)
+    count += 1 if known else 0
+    for first in range(start - 1, stop + 1 if longest > 0 else 0):
+        state, at, length = FNV_START, first, 0
+        byte = _spelled(data, at, start, stop, normalised)
+        while at <= stop and length < longest and byte & 0xC0 != 0x80:
+            while True:
+                state, at = _hash_byte(state, byte), at + 1
+                byte = _spelled(data, at, start, stop, normalised)
+                if byte & 0xC0 != 0x80:
+                    break
+            length += 1
+            if length >= shortest and (length > 1 or start <= first < stop):
+                row = _row_of(U(np.uint32(state) % np.uint32(buckets)), len(word_hashes), bucket_rows)
+                if row:
+                    count += 1
+                    for column in range(rows.shape[1]):
+                        cache[entry, U(SUM + column)] += rows[U(row), U(column)]
+    cache[entry, COUNT] = count
+    return word_hash
+
+
+@inline
+def _sigmoid(logit: float) -> float:
+    return 1 / (1 + math.exp(-logit))
+
+
+@inline
+def _to_probabilities(loss: int, children: Ints, values: Floats, labels: int) -> None:
+    """`values` starts with a logit for each label, and has room for three times as many."""
+    if loss == SOFTMAX:
+        top, total = values[0], 0.0
+        for label in range(labels):
+            top = max(top, values[label])
+        for label in range(labels):
+            values[label] = math.exp(values[label] - top)
+            total += values[label]
+        for label in range(labels):
+            values[label] /= total
+    elif loss == HIERARCHICAL:
+        for node in range(labels):
+            values[2 * labels + node] = _sigmoid(values[node])
+        values[2 * labels - 2] = 1
+        for node in range(labels - 2, -1, -1):
+            # fastText adds 1e-5 at each level, which on a deep tree moves the fourth decimal.
+            reached, right = values[labels + node], values[2 * labels + node]
+            values[children[node, 0]] = reached * (1 - right + 1e-5)
+            values[children[node, 1]] = reached * (right + 1e-5)
+    else:
+        for label in range(labels):
+            # For these losses fastText reads a table of 512 steps from -8 to 8.
+            logit = values[label]
+            values[label] = 0 if logit < -8 else 1 if logit > 8 else _sigmoid(math.floor(logit * 32) / 32)
+
+
+@kernel
+def score_texts(
+    data: Bytes,
+    starts: Ints,
+    ends: Ints,
+    probabilities: Floats,
+    options: Ints,
+    word_hashes: Hashes,
+    word_slots: NDArray[np.int32],
+    bucket_rows: NDArray[np.int32],
+    rows: Floats,
+    output: Floats,
+    children: Ints,
+    cache: Floats,
+    keys: Hashes,
+    total: Floats,
+    values: Floats,
+    ngrams: Hashes,
+) -> None:
+    """`keys` is the memory of `cache` seen as uint64. The last three arrays are scratch."""
+    loss, word_ngrams, buckets, end_row, end_hash = options[0], options[1], U(options[4]), options[6], U(options[7])
+    width, labels, shift = rows.shape[1], output.shape[1], U(64 - trailing_zeros(len(keys)))
+    for text in range(len(starts)):
+        at, end, seen, count = starts[text], ends[text], 0, 0.0
+        for column in range(width):
+            total[column] = rows[end_row, column] if end_row >= 0 else 0
+        count += end_row >= 0
+        finished = False
+        while not finished:
+            finished, word_hash = at >= end, end_hash
+            if not finished:
+                start = at
+                key, stop = _next_word(data, start, end)
+                at = stop + 1
+                if stop == start:
+                    continue
+                entry = key >> shift
+                if keys[entry, 0] != key:
+                    keys[entry, 0] = key
+                    keys[entry, 1] = _fill_entry(
+                        data, start, stop, options, word_hashes, word_slots, bucket_rows, rows, cache, entry
+                    )
+                word_hash = keys[entry, 1]
+                count += cache[entry, COUNT]
+                total[0] += cache[entry, SUM]  # A folded model has one column, and skips the loop's set-up.
+                for column in range(1, width):
+                    total[U(column)] += cache[entry, U(SUM + column)]
+            if word_ngrams > 1:
+                # `ngrams[n]` is the hash of the last n + 1 words.
+                word_hash = U(np.int64(np.int32(word_hash)))
+                for length in range(min(seen, word_ngrams - 1), 0, -1):
+                    ngrams[length] = ngrams[length - 1] * NGRAM_PRIME + word_hash
+                    row = _row_of(ngrams[length] % buckets, len(word_hashes), bucket_rows)
+                    if row:
+                        count += 1
+                        for column in range(width):
+                            total[U(column)] += rows[U(row), U(column)]
+                ngrams[0], seen = word_hash, seen + 1
+        for label in range(labels):
+            values[label] = 0
+        for column in range(width):
+            mean = np.float32(total[column] / max(count, 1.0))
+            for label in range(labels):
+                values[label] += mean * output[column, label]
+        _to_probabilities(loss, children, values, labels)
+        for label in range(labels):
+            probabilities[text, label] = min(values[label], 1)

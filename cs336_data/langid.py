@@ -1,0 +1,48 @@
+"""Language identification, in lid.176's codes."""
+
+from functools import cache
+from pathlib import Path
+
+from cs336_data.classifier import Classifier, model_for
+from cs336_data.classifier.passages import excerpts
+from cs336_data.kernels import Floats
+from cs336_data.text import Texts
+
+UNDETERMINED = "und"
+SPANS, SPAN_BYTES = 6, 80
+
+# lid.176's code and the ISO 639-3 codes, for the languages that Common Crawl's detector (CLD2) can name.
+_ISO_CODES = """
+af:afr am:amh ar:ara as:asm az:aze ba:bak be:bel bg:bul bh:bih bn:ben bo:bod br:bre bs:bos,hrv,srp ca:cat ceb:ceb
+co:cos cs:ces cy:cym da:dan de:deu dv:div el:ell en:eng eo:epo es:spa et:est eu:eus fa:fas fi:fin fr:fra fy:fry
+ga:gle gd:gla gl:glg gn:grn gu:guj gv:glv he:heb hi:hin hr:hrv,bos,srp ht:hat hu:hun hy:hye ia:ina id:ind,msa ie:ile
+is:isl it:ita ja:jpn jv:jav ka:kat kk:kaz km:khm kn:kan ko:kor ku:kur ky:kir la:lat lb:ltz lo:lao lt:lit lv:lav
+mg:mlg mk:mkd ml:mal mn:mon mr:mar ms:msa,ind mt:mlt my:mya ne:nep nl:nld nn:nno,nor no:nor,nob,nno oc:oci or:ori
+pa:pan pl:pol ps:pus pt:por qu:que rm:roh ro:ron ru:rus sa:san sd:snd si:sin sk:slk sl:slv so:som sq:sqi
+sr:srp,hrv,bos su:sun sv:swe sw:swa ta:tam te:tel tg:tgk th:tha tk:tuk tl:tgl tr:tur tt:tat ug:uig uk:ukr ur:urd
+uz:uzb vi:vie vo:vol war:war yi:yid yo:yor zh:zho
+"""
+
+
+@cache
+def header_codes() -> dict[str, list[str]]:
+    """What a crawl's language header may call a page in each language: its own code, then any close neighbour's."""
+    entries = (entry.split(":") for entry in _ISO_CODES.split())
+    return {language: codes.split(",") for language, codes in entries}
+
+
+def identify_language(text: str, *, model: str | Path = "auto") -> tuple[str, float]:
+    """The main language of the whole text and its probability. A blank text gives `("und", 0.0)`."""
+    classifier = model_for("language", model)
+    return classifier.predict(text) if text and not text.isspace() else (UNDETERMINED, 0.0)
+
+
+def page_languages(pages: Texts, classifier: Classifier) -> Floats:
+    """Each page's probability of each of the classifier's labels, judged on spans from across the page.
+
+    A blank page gets zeros.
+    """
+    judged = excerpts(pages, spans=SPANS, size=SPAN_BYTES)
+    probabilities = classifier.probabilities(judged)
+    probabilities[judged.strip().sizes == 0] = 0
+    return probabilities

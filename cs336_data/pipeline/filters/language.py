@@ -1,0 +1,68 @@
+"""Keep pages in the wanted languages: first by the crawl's own header, which is free, then by a model."""
+
+import difflib
+import re
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field
+
+from cs336_data.assets import pin_model
+from cs336_data.classifier import model_for
+from cs336_data.errors import UsageError
+from cs336_data.langid import UNDETERMINED, header_codes, page_languages
+from cs336_data.pipeline.filters.base import Filter, Measured, Pages, Rule
+
+
+class LanguageHeader(Filter):
+    """Remove a page when the crawl's language header names none of the wanted languages. A page without one stays."""
+
+    keep: list[str] = []
+    """The wanted languages. Empty means those of `language.keep`. One that headers cannot name keeps every page."""
+
+    def measure(self, pages: Pages) -> Measured:
+        codes = [header_codes().get(language, []) for language in self.keep]
+        wanted = {*self.keep, UNDETERMINED}.union(*codes)
+        unwanted = set()
+        for header in set(pages.languages) if codes and all(codes) else ():
+            if (named := re.findall("[a-z]+", header.lower())) and wanted.isdisjoint(named):
+                unwanted.add(header)
+        return Measured({"unwanted": np.array([header in unwanted for header in pages.languages], np.bool_)})
+
+    def rules(self) -> list[Rule]:
+        return [Rule("keep", "unwanted", high=0)]
+
+
+class Language(Filter):
+    """Identify each page's language from spans drawn across its cleaned text."""
+
+    model: str = "auto"
+    """`auto` (lid.176 once fetched, else the bundled model), `bundled`, `lid.176.bin`, `lid.176.ftz` or a path."""
+    keep: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(default={"en": 0.65}, min_length=1)
+    """The wanted languages, by lid.176's codes, each with the lowest probability that keeps a page."""
+
+    def measure(self, pages: Pages) -> Measured:
+        classifier, wanted = model_for("language", self.model), sorted(self.keep)
+        probabilities = page_languages(pages.texts, classifier)
+        labels = np.array(classifier.labels, object)[probabilities.argmax(axis=1)]
+        labels[probabilities.max(axis=1) == 0] = UNDETERMINED
+        # In float64, so that the choice here and the rule's verdict agree at the threshold itself.
+        scores = probabilities[:, [classifier.column(language) for language in wanted]].astype(np.float64)
+        thresholds = np.array([self.keep[language] for language in wanted])
+        best = np.where(scores >= thresholds, 1 + scores, scores / np.maximum(thresholds, 1e-9)).argmax(axis=1)
+        score = scores[np.arange(len(best)), best]
+        return Measured({"label": labels, "wanted": np.array(wanted, object)[best], "score": score})
+
+    def rules(self) -> list[Rule]:
+        return [Rule(f"keep.{code}", "score", low=low, only_if=("wanted", code)) for code, low in self.keep.items()]
+
+    def pinned(self) -> Self:
+        model = pin_model("language", self.model)
+        known = model_for("language", model).labels
+        for code in self.keep:
+            if code not in known:
+                near = [label for label in known if code.lower() in header_codes().get(label, [])[:1]]
+                near += difflib.get_close_matches(code.lower(), known, n=1, cutoff=0.4)
+                hint = f"Did you mean '{near[0]}'?" if near else f"It knows {', '.join(sorted(known))}."
+                raise UsageError(f"language.keep: the language model has no code '{code}'. {hint}")
+        return self.model_copy(update={"model": model})
