@@ -7,7 +7,7 @@ class DataError(Exception):
     exit_code = 1
 
 
-class UsageError(DataError):
+class UsageError(DataError, ValueError):
     """An argument or setting is wrong."""
 
     exit_code = 2

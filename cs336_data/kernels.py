@@ -61,3 +61,12 @@ def decode(data: Bytes, at: int) -> tuple[int, int]:
     if lead < 0xF0:
         return (lead & 0x0F) << 12 | second << 6 | third, at + 3
     return (lead & 0x07) << 18 | second << 12 | third << 6 | byte_at(data, at + 3) & 0x3F, at + 4
+
+
+@inline
+def decode_last(data: Bytes, end: int) -> tuple[int, int]:
+    """The code point that ends just before a byte, and where it starts."""
+    at = end - 1
+    while byte_at(data, at) & 0xC0 == 0x80:
+        at -= 1
+    return decode(data, at)[0], at

@@ -12,7 +12,7 @@ import mmh3
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.kernels import ODD, Bytes, Hashes, Ints, Mask, decode, kernel, mix
+from cs336_data.kernels import ODD, Bytes, Hashes, Ints, Mask, byte_at, decode, decode_last, kernel, mix
 
 NEWLINE = ord("\n")
 SPACE, LETTER = 1, 2
@@ -30,6 +30,16 @@ def offsets_of(sizes: NDArray[Any]) -> Ints:
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
+
+
+def sums_of(values: NDArray[Any], offsets: Ints) -> Ints:
+    """The total of each piece of `values`, such as a count for each page from a flag for each line."""
+    return np.diff(offsets_of(values)[offsets])
+
+
+def share(part: NDArray[Any], whole: NDArray[Any]) -> NDArray[np.float64]:
+    """One count over another, and 0 of nothing."""
+    return part / np.maximum(whole, 1)
 
 
 def slices_of(sizes: NDArray[Any], limit: int) -> Iterator[slice]:
@@ -106,6 +116,28 @@ class Texts:
     def sizes(self) -> Ints:
         """Bytes in each text."""
         return self.ends - self.starts
+
+    def characters(self) -> Ints:
+        """Code points in each text."""
+        counts = np.empty(len(self), np.int64)
+        _count_characters(self.data, self.starts, self.ends, counts)
+        return counts
+
+    def strip(self) -> "Texts":
+        stripped = Texts(self.data, self.starts, self.ends)
+        _strip(self.data, stripped.starts, stripped.ends, character_classes())
+        return stripped
+
+    def starts_with(self, prefixes: Iterable[str]) -> Mask:
+        return self._matches_any(prefixes, at_end=False)
+
+    def ends_with(self, suffixes: Iterable[str]) -> Mask:
+        return self._matches_any(suffixes, at_end=True)
+
+    def _matches_any(self, patterns: Iterable[str], *, at_end: bool) -> Mask:
+        found, wanted = np.zeros(len(self), np.bool_), Texts.of(patterns)
+        _match_ends(self.data, self.starts, self.ends, wanted.data, wanted.starts, wanted.ends, at_end, found)
+        return found
 
     def hashes(self) -> Hashes:
         return np.fromiter((mmh3.mmh3_x64_128_utupledigest(text)[0] for text in self), np.uint64, len(self))
@@ -184,6 +216,44 @@ def _split_words(
                 characters[count], has_letter[count] = length, seen != 0
                 count += 1
         offsets[text + 1] = count
+
+
+@kernel
+def _count_characters(data: Bytes, starts: Ints, ends: Ints, counts: Ints) -> None:
+    for text in range(len(starts)):
+        count = 0
+        for at in range(starts[text], ends[text]):
+            count += byte_at(data, at) & 0xC0 != 0x80
+        counts[text] = count
+
+
+@kernel
+def _strip(data: Bytes, starts: Ints, ends: Ints, classes: Bytes) -> None:
+    for text in range(len(starts)):
+        while starts[text] < ends[text]:
+            point, after = decode(data, starts[text])
+            if classes[point] != SPACE:
+                break
+            starts[text] = after
+        while starts[text] < ends[text]:
+            point, before = decode_last(data, ends[text])
+            if classes[point] != SPACE:
+                break
+            ends[text] = before
+
+
+@kernel
+def _match_ends(
+    data: Bytes, starts: Ints, ends: Ints, patterns: Bytes, firsts: Ints, lasts: Ints, at_end: bool, found: Mask
+) -> None:
+    for text in range(len(starts)):
+        for pattern in range(len(firsts)):
+            size, same = lasts[pattern] - firsts[pattern], 0
+            if size <= ends[text] - starts[text]:
+                at = ends[text] - size if at_end else starts[text]
+                while same < size and byte_at(data, at + same) == byte_at(patterns, firsts[pattern] + same):
+                    same += 1
+                found[text] |= same == size
 
 
 @kernel

@@ -1,0 +1,133 @@
+"""Gopher's quality rules (Rae et al. 2021, appendix A.1). Its repetition rules are in `repetition`."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cs336_data.kernels import Bytes, Hashes, Ints, Mask, kernel
+from cs336_data.text import Texts, share, sums_of
+
+WordSplitter = Literal["whitespace", "nltk"]
+
+MIN_WORDS, MAX_WORDS = 50, 100_000
+MIN_WORD_LENGTH, MAX_WORD_LENGTH = 3.0, 10.0
+MAX_ELLIPSIS_LINES = 0.3
+MIN_LETTER_WORDS = 0.8
+STOP_WORDS = ("the", "be", "to", "of", "and", "that", "have", "with")
+ELLIPSES = ("...", "…")
+BULLETS = "•●○◦▪■‣⁃·*-–"
+
+
+def passes_gopher(text: str, *, words: WordSplitter = "whitespace") -> bool:
+    """The assignment's four rules: word count, mean word length, lines that trail off, and words with a letter."""
+    values = {name: value[0] for name, value in measure_basics(Texts.of([text]), words=words).items()}
+    return bool(
+        MIN_WORDS <= values["words"] <= MAX_WORDS
+        and MIN_WORD_LENGTH <= values["word_length"] <= MAX_WORD_LENGTH
+        and values["ellipsis_lines"] <= MAX_ELLIPSIS_LINES
+        and values["letter_words"] >= MIN_LETTER_WORDS
+    )
+
+
+def measure_basics(
+    texts: Texts, *, words: WordSplitter = "whitespace", stop_words: Sequence[str] = ()
+) -> dict[str, NDArray[Any]]:
+    """What the rules on words and on lines look at. Blank lines are not counted."""
+    split = (_with_nltk_spacing(texts) if words == "nltk" else texts).words
+    counts = split.last - split.first
+    characters, with_letter = np.empty((2, len(texts)), np.int64)
+    spellings = _spellings(tuple(stop_words))
+    seen = np.zeros((len(texts), len(spellings)), np.bool_)
+    _tally_words(
+        split.first,
+        split.last,
+        split.hashes,
+        split.characters,
+        split.has_letter,
+        spellings,
+        characters,
+        with_letter,
+        seen,
+    )
+    lines, offsets = texts.lines()
+    lines = lines.strip()
+    line_counts = sums_of(lines.sizes > 0, offsets)
+    return {
+        "words": counts,
+        "word_length": share(characters, counts),
+        "letter_words": share(with_letter, counts),
+        "stop_words": seen.reshape(len(texts), len(spellings) // 3, 3).any(axis=2).sum(axis=1),
+        "ellipsis_lines": share(sums_of(lines.ends_with(ELLIPSES), offsets), line_counts),
+        "bullet_lines": share(sums_of(lines.starts_with(BULLETS), offsets), line_counts),
+    }
+
+
+def measure(
+    texts: Texts, *, words: WordSplitter = "whitespace", stop_words: Sequence[str] = STOP_WORDS
+) -> dict[str, NDArray[Any]]:
+    """Everything that the paper's quality rules look at, for each text."""
+    values = measure_basics(texts, words=words, stop_words=stop_words)
+    signs, ellipses = np.empty((2, len(texts)), np.int64)
+    _count_symbols(texts.data, texts.starts, texts.ends, signs, ellipses)
+    return values | {"hash_signs": share(signs, values["words"]), "ellipses": share(ellipses, values["words"])}
+
+
+@cache
+def _spellings(stop_words: tuple[str, ...]) -> Hashes:
+    """The hashes of each word in lower case, with a capital, and in capitals."""
+    words = dict.fromkeys(" ".join(stop_words).lower().split())
+    return Texts.of(spelling for word in words for spelling in (word, word.capitalize(), word.upper())).words.hashes
+
+
+def _with_nltk_spacing(texts: Texts) -> Texts:
+    from nltk import word_tokenize
+
+    return Texts.of(" ".join(word_tokenize(text, preserve_line=True)) for text in texts.strings())
+
+
+@kernel
+def _tally_words(
+    first: Ints,
+    last: Ints,
+    hashes: Hashes,
+    lengths: NDArray[np.int32],
+    has_letter: Mask,
+    spellings: Hashes,
+    characters: Ints,
+    with_letter: Ints,
+    seen: Mask,
+) -> None:
+    for text in range(len(first)):
+        own = slice(first[text], last[text])
+        own_hashes, own_lengths, own_letters = hashes[own], lengths[own], has_letter[own]
+        total, letters = 0, 0
+        for word in range(len(own_hashes)):
+            total += own_lengths[word]
+            letters += own_letters[word]
+        characters[text], with_letter[text] = total, letters
+        for spelling in range(len(spellings)):
+            matches, wanted = 0, spellings[spelling]
+            for word in range(len(own_hashes)):
+                matches += own_hashes[word] == wanted
+            seen[text, spelling] = matches > 0
+
+
+@kernel
+def _count_symbols(data: Bytes, starts: Ints, ends: Ints, signs: Ints, ellipses: Ints) -> None:
+    """A run of three or more dots is one ellipsis. No branches, so that the compiler handles many bytes at once."""
+    for text in range(len(starts)):
+        page, sign_count = data[starts[text] : ends[text]], 0
+        for at in range(len(page)):
+            sign_count += page[at] == 0x23
+        ellipsis_count = 0
+        for at in range(len(page) - 2):
+            ellipsis_count += (page[at] == 0x2E) & (page[at + 1] == 0x2E) & (page[at + 2] == 0x2E)
+            ellipsis_count += (page[at] == 0xE2) & (page[at + 1] == 0x80) & (page[at + 2] == 0xA6)
+        for at in range(len(page) - 3 if ellipsis_count else 0):
+            ellipsis_count -= (
+                (page[at] == 0x2E) & (page[at + 1] == 0x2E) & (page[at + 2] == 0x2E) & (page[at + 3] == 0x2E)
+            )
+        signs[text], ellipses[text] = sign_count, ellipsis_count

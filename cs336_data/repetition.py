@@ -1,0 +1,132 @@
+"""Gopher's repetition measurements (Rae et al. 2021, table A1).
+
+Characters are those of words, without the spaces between them. Only later occurrences count as duplicates.
+Blank lines separate paragraphs and are never duplicates.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cs336_data.kernels import ODD, Floats, Hashes, Ints, inline, kernel, mix
+from cs336_data.text import Texts
+
+LONGEST_TOP_GRAM, LONGEST_GRAM = 4, 10
+NAMES = (
+    "duplicate_lines",
+    "duplicate_line_characters",
+    "duplicate_paragraphs",
+    "duplicate_paragraph_characters",
+    *(f"top_{n}gram" for n in range(2, LONGEST_TOP_GRAM + 1)),
+    *(f"duplicate_{n}grams" for n in range(LONGEST_TOP_GRAM + 1, LONGEST_GRAM + 1)),
+)
+Int32s = NDArray[np.int32]
+
+
+def measure(texts: Texts) -> dict[str, Floats]:
+    """Each of `NAMES` as a share, for each text."""
+    words = texts.words
+    lines, line_offsets = texts.lines()
+    longest = int((words.last - words.first).max(initial=0)) + 1
+    shares = np.zeros((len(texts), len(NAMES)))
+    scratch = np.empty(longest, np.uint64), np.empty((4, longest), np.int32), np.empty(8 * longest + 16, np.int32)
+    _measure(
+        words.first,
+        words.last,
+        words.starts,
+        words.hashes,
+        words.characters,
+        lines.ends,
+        line_offsets,
+        *scratch,
+        shares,
+    )
+    return dict(zip(NAMES, shares.T, strict=True))
+
+
+@kernel
+def _count_repeats(keys: Hashes, count: int, table: Int32s, firsts: Int32s, tallies: Int32s) -> None:
+    """For each key the index of its first occurrence, and at that index how often it occurs."""
+    bits = 4
+    while 1 << bits < 4 * count:
+        bits += 1
+    for slot in range(1 << bits):
+        table[slot] = -1
+    for item in range(count):
+        slot = np.int64(keys[item] >> np.uint64(64 - bits))  # type: ignore[assignment]
+        while table[slot] >= 0 and keys[table[slot]] != keys[item]:
+            slot = (slot + 1) & ((1 << bits) - 1)
+        first = table[slot] if table[slot] >= 0 else item
+        table[slot], firsts[item], tallies[item] = first, first, 0
+        tallies[first] += 1
+
+
+@inline
+def _hash_blocks(starts: Ints, hashes: Hashes, line_ends: Ints, paragraphs: bool, keys: Hashes, places: Int32s) -> int:
+    """Hash each line or paragraph that has words, and note in `places` the word that starts it."""
+    count, word, state, start = 0, 0, np.uint64(0), 0
+    for line in range(len(line_ends)):
+        line_start = word
+        while word < len(starts) and starts[word] < line_ends[line]:
+            state = (state + hashes[word]) * ODD
+            word += 1
+        state = mix(state)
+        if word > start and (not paragraphs or word == line_start or word == len(starts)):
+            keys[count], places[count] = state, start
+            count, state, start = count + 1, np.uint64(0), word
+    places[count] = word
+    return count
+
+
+@kernel
+def _measure(
+    first: Ints,
+    last: Ints,
+    word_starts: Ints,
+    word_hashes: Hashes,
+    lengths: Int32s,
+    line_ends: Ints,
+    line_offsets: Ints,
+    keys: Hashes,
+    scratch: Int32s,
+    table: Int32s,
+    shares: Floats,
+) -> None:
+    before, places, firsts, tallies = scratch[0], scratch[1], scratch[2], scratch[3]
+    for text in range(len(first)):
+        starts, hashes = word_starts[first[text] : last[text]], word_hashes[first[text] : last[text]]
+        before[0] = 0  # Characters before each word.
+        for word in range(len(hashes)):
+            before[word + 1] = before[word] + lengths[first[text] + word]
+        total = max(before[len(hashes)], 1)
+
+        own_lines = line_ends[line_offsets[text] : line_offsets[text + 1]]
+        for kind in range(2):
+            count = _hash_blocks(starts, hashes, own_lines, kind == 1, keys, places)
+            _count_repeats(keys, count, table, firsts, tallies)
+            repeats, characters = 0, 0
+            for block in range(count):
+                if firsts[block] != block:
+                    repeats += 1
+                    characters += before[places[block + 1]] - before[places[block]]
+            shares[text, 2 * kind], shares[text, 2 * kind + 1] = repeats / max(count, 1), characters / total
+
+        # An n-gram can only repeat where its first n - 1 words do, so each round looks at far fewer places.
+        count = max(len(hashes) - 1, 0)
+        for word in range(count):
+            keys[word], places[word] = (hashes[word] * ODD + hashes[word + 1]) * ODD, word
+        for n in range(2, LONGEST_GRAM + 1):
+            _count_repeats(keys, count, table, firsts, tallies)
+            best, characters, covered, repeated = 1, 0, 0, 0
+            for item in range(count):
+                place = places[item]
+                if n <= LONGEST_TOP_GRAM:
+                    if tallies[item] >= max(best, 2):
+                        size = tallies[item] * np.int64(before[place + n] - before[place])
+                        characters, best = max(size, characters * (tallies[item] == best)), tallies[item]
+                elif firsts[item] != item:
+                    characters += before[place + n] - before[max(place, covered)]
+                    covered = place + n
+                if place + n < len(hashes):
+                    keys[repeated], places[repeated] = (keys[item] + hashes[place + n]) * ODD, place
+                    repeated += tallies[firsts[item]] > 1
+            shares[text, n + 2], count = min(characters / total, 1.0), repeated
