@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import model_validator
 
 from cs336_data.kernels import Mask
 from cs336_data.settings import Settings
@@ -76,6 +77,13 @@ class Filter(Settings):
             elif kind == "drop" and value:
                 rules.append(Rule(setting, measurement, high=0))
         return rules
+
+    @model_validator(mode="after")
+    def _bounds_leave_room(self) -> Self:
+        for setting, low in self:
+            if setting.startswith("min") and low > getattr(self, f"max{setting[3:]}", np.inf):
+                raise ValueError(f"{setting} is above max{setting[3:]}, so no page could pass")
+        return self
 
     def pinned(self) -> Self:
         """These settings with each model and file named by its hash. Called once, before any worker starts."""

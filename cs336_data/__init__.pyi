@@ -1,0 +1,11 @@
+from .errors import DataError as DataError
+from .errors import UsageError as UsageError
+from .extract import extract_text as extract_text
+from .gopher import passes_gopher as passes_gopher
+from .job import Run as Run
+from .job import run as run
+from .langid import identify_language as identify_language
+from .pii import mask_emails as mask_emails
+from .pii import mask_ips as mask_ips
+from .pii import mask_phone_numbers as mask_phone_numbers
+from .text import Texts as Texts

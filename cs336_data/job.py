@@ -1,0 +1,70 @@
+"""The main job as a Python call."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from cs336_data.errors import UsageError
+from cs336_data.formats import find_sources
+from cs336_data.pipeline.corpus import build_corpus
+from cs336_data.pipeline.folder import claim, read_summary
+from cs336_data.pipeline.pool import Pool
+from cs336_data.pipeline.recipe import Recipe
+from cs336_data.pipeline.recipe_files import load_recipe
+from cs336_data.pipeline.tasks import Executor, Progress
+
+Location = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run."""
+
+    folder: Path
+    summary: dict[str, Any]
+    """The contents of summary.json. Look at `damaged` and `warnings`."""
+
+    @property
+    def train_bin(self) -> Path:
+        return self.folder / "train.bin"
+
+
+def _listed(locations: Location | Iterable[Location]) -> list[str]:
+    return [str(each) for each in ([locations] if isinstance(locations, str | PathLike) else locations)]
+
+
+def run(
+    inputs: Location | Iterable[Location],
+    out: Location,
+    *,
+    recipe: str | Path | Recipe = "default",
+    overrides: Mapping[str, Any] | None = None,
+    target: Location | Iterable[Location] = (),
+    exclude: Location | Iterable[Location] = (),
+    tokens: int | str | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> Run:
+    """Filter, deduplicate and tokenize files, folders, globs or URLs into the folder `out`.
+
+    Calling it again resumes, and redoes only the stages that a change affects. `overrides` sets recipe values by dotted
+    key; `target`, `exclude` and `tokens` set those of `[select]`.
+    Tasks run on `workers` local processes, by default one for each CPU, unless another `executor` is given.
+    Raises `DataError` for anything that the user can fix.
+    """
+    if workers is not None and workers < 1:
+        raise UsageError("workers must be at least 1")
+    path = Path(out).expanduser().absolute()
+    selection = {"select.target": _listed(target), "select.exclude": _listed(exclude), "select.tokens": tokens}
+    given = {key: value for key, value in selection.items() if value not in (None, [])}
+    settings = load_recipe(recipe, {**(overrides or {}), **given})
+    sources = find_sources(_listed(inputs), skip=path)
+    if inside := next((each for each in sources if Path(each.location).is_relative_to(path.resolve())), None):
+        raise UsageError(f"{path}: it holds the input {inside.location}. Give a new or empty folder")
+    settings = settings.pinned()
+    with claim(path) as folder:
+        build_corpus(sources, folder, settings, executor or Pool(workers), progress)
+        return Run(path, read_summary(path))

@@ -1,0 +1,32 @@
+"""The step that cuts a page down to its prose."""
+
+from cs336_data import c4
+from cs336_data.pipeline.filters.base import Filter, Measured, Pages
+from cs336_data.settings import Count
+
+
+class C4(Filter):
+    """Keep only lines that read as sentences, as C4 did. Later steps see the cleaned text."""
+
+    line_words: Count = 5
+    """A line needs this many words."""
+    line_endings: str = c4.LINE_ENDINGS
+    """A line must end in one of these characters. Empty allows any ending."""
+    max_characters: Count = 190_000
+    """Characters in the page before cleaning."""
+    drop_lorem_ipsum: bool = True
+    """Drop a page with placeholder text in a sentence."""
+    drop_curly_bracket: bool = True
+    """Drop a page with `{` in a sentence, which is usually code."""
+    min_sentences: Count = 3
+    """Sentences after cleaning. Checked again after line dedup."""
+
+    def measure(self, pages: Pages) -> Measured:
+        cleaned = c4.clean(pages.texts, line_words=self.line_words, line_endings=self.line_endings)
+        values = {
+            "characters": pages.texts.characters(),
+            "lorem_ipsum": cleaned.lorem_ipsum,
+            "curly_bracket": cleaned.curly_bracket,
+            "sentences": c4.count_sentences(cleaned.texts),
+        }
+        return Measured(values, cleaned.texts)

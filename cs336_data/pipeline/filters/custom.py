@@ -1,0 +1,95 @@
+"""A step made from the user's own function."""
+
+import importlib
+import inspect
+import math
+import sys
+from collections.abc import Callable
+from functools import cache
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from cs336_data import pins
+from cs336_data.errors import DataError, UsageError
+from cs336_data.pipeline.filters.base import Filter, Measured, Pages, Rule
+
+
+def _reference_to(function: Any) -> Any:
+    """Workers and later runs find a function by name, so a recipe never holds the object."""
+    if not callable(function):
+        return function
+    module = inspect.getmodule(function)
+    file = getattr(module, "__file__", None)
+    if module is None or file is None or getattr(module, getattr(function, "__name__", ""), None) is not function:
+        raise ValueError("define the function at the top level of a .py file")
+    return f"{module.__name__ if '.' in module.__name__ else file}:{function.__name__}"
+
+
+class Custom(Filter):
+    """Measure each page with a function of your own."""
+
+    function: Annotated[str, BeforeValidator(_reference_to)]
+    """`FILE.py:NAME` or `MODULE:NAME`. It takes the text, and `url` if it has such a parameter.
+    It returns a number, or True to keep the page and False to drop it."""
+    min: float = -math.inf
+    """The least number to keep."""
+    max: float = math.inf
+    """The greatest number to keep."""
+
+    def measure(self, pages: Pages) -> Measured:
+        function = _load(pins.name_of(self.function))
+        wants_url = "url" in inspect.signature(function).parameters
+        values, rejected = np.empty(len(pages.texts)), np.empty(len(pages.texts), np.bool_)
+        for row, (text, url) in enumerate(zip(pages.texts.strings(), pages.urls, strict=True)):
+            try:
+                result = function(text, url=url) if wants_url else function(text)
+                values[row], rejected[row] = float(result), result is False or result is np.False_
+            except Exception as error:
+                page = url or repr(text[:60])
+                raise DataError(f"{pins.name_of(self.function)} failed on {page}: {error!r}") from error
+        return Measured({"value": values, "rejected": rejected})
+
+    def rules(self) -> list[Rule]:
+        bounds = [Rule("min", "value", low=self.min), Rule("max", "value", high=self.max)]
+        finite = [rule for rule in bounds if math.isfinite(rule.low) or math.isfinite(rule.high)]
+        return finite or [Rule("function", "rejected", high=0)]
+
+    def pinned(self) -> Self:
+        place, _, name = pins.name_of(self.function).rpartition(":")
+        reference = f"{Path(place).expanduser().absolute() if place.endswith('.py') else place}:{name}"
+        _load.cache_clear()
+        _load(reference)
+        digest = pins.sha256(Path(_import(reference.rpartition(":")[0]).__file__ or ""))
+        return self.model_copy(update={"function": pins.pin(self.function, reference, digest)})
+
+
+def _import(place: str) -> ModuleType:
+    if not place.endswith(".py"):
+        return importlib.import_module(place)
+    if Path(getattr(sys.modules["__main__"], "__file__", "")).absolute() == Path(place):
+        return sys.modules["__main__"]  # The running script, which must not start again.
+    return _run_file(place, pins.sha256(Path(place)))
+
+
+@cache
+def _run_file(path: str, digest: str) -> ModuleType:
+    spec = spec_from_file_location(f"custom_{digest[:12]}", path)
+    assert spec is not None
+    sys.modules[spec.name] = module = module_from_spec(spec)
+    # From the source: Python's cached bytecode misses an edit made within the same second.
+    exec(compile(Path(path).read_bytes(), path, "exec"), module.__dict__)
+    return module
+
+
+@cache
+def _load(reference: str) -> Callable[..., Any]:
+    place, _, name = reference.rpartition(":")
+    try:
+        return getattr(_import(place), name)
+    except Exception as error:
+        raise UsageError(f"cannot load the filter {reference} (write FILE.py:NAME or MODULE:NAME): {error}") from error

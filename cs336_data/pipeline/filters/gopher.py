@@ -1,0 +1,64 @@
+"""The steps that apply Gopher's quality and repetition rules, at the paper's thresholds."""
+
+from cs336_data import gopher, repetition
+from cs336_data.pipeline.filters.base import Filter, Measured, Pages
+from cs336_data.settings import Amount, Count, Share
+
+
+class Gopher(Filter):
+    """Drop pages that do not look like running text."""
+
+    words: gopher.WordSplitter = "whitespace"
+    """How to split words: `whitespace`, or `nltk`, which counts punctuation as words and is far slower."""
+    min_words: Count = gopher.MIN_WORDS
+    """Words in the page. Checked again after line dedup."""
+    max_words: Count = gopher.MAX_WORDS
+    """Words in the page."""
+    min_word_length: Amount = gopher.MIN_WORD_LENGTH
+    """Mean characters in a word."""
+    max_word_length: Amount = gopher.MAX_WORD_LENGTH
+    """Mean characters in a word."""
+    max_hash_signs: Amount = 0.1
+    """`#` signs for each word."""
+    max_ellipses: Amount = 0.1
+    """Ellipses for each word."""
+    max_bullet_lines: Share = 0.9
+    """Share of lines that start with a bullet."""
+    max_ellipsis_lines: Share = gopher.MAX_ELLIPSIS_LINES
+    """Share of lines that end in an ellipsis."""
+    min_letter_words: Share = gopher.MIN_LETTER_WORDS
+    """Share of words that hold a letter."""
+    min_stop_words: Count = 2
+    """How many of `stop_words` occur."""
+    stop_words: tuple[str, ...] = gopher.STOP_WORDS
+    """The commonest words of the languages kept. This English list is not applied when another language is kept."""
+
+    def measure(self, pages: Pages) -> Measured:
+        return Measured(gopher.measure(pages.texts, words=self.words, stop_words=self.stop_words))
+
+
+class Repetition(Filter):
+    """Drop pages that repeat themselves. Only later occurrences count as duplicates."""
+
+    max_duplicate_lines: Share = 0.30
+    """Share of lines that are duplicates."""
+    max_duplicate_paragraphs: Share = 0.30
+    """Share of paragraphs that are duplicates."""
+    max_duplicate_line_characters: Share = 0.20
+    """Share of characters in duplicate lines."""
+    max_duplicate_paragraph_characters: Share = 0.20
+    """Share of characters in duplicate paragraphs."""
+    max_top_2gram: Share = 0.20
+    """Share of characters in the commonest word n-gram, for n from 2 to 4."""
+    max_top_3gram: Share = 0.18
+    max_top_4gram: Share = 0.16
+    max_duplicate_5grams: Share = 0.15
+    """Share of characters in duplicate word n-grams, for n from 5 to 10."""
+    max_duplicate_6grams: Share = 0.14
+    max_duplicate_7grams: Share = 0.13
+    max_duplicate_8grams: Share = 0.12
+    max_duplicate_9grams: Share = 0.11
+    max_duplicate_10grams: Share = 0.10
+
+    def measure(self, pages: Pages) -> Measured:
+        return Measured(repetition.measure(pages.texts))

@@ -1,0 +1,31 @@
+"""The step that applies FineWeb's rules on lines (Penedo et al. 2024)."""
+
+from cs336_data.pipeline.filters.base import Filter, Measured, Pages
+from cs336_data.settings import Share
+from cs336_data.text import share, sums_of
+
+SENTENCE_ENDS = ".?!\"'”’。？！।؟"
+SHORT_LINE = 30
+
+
+class LineShape(Filter):
+    """Drop pages that are mostly fragments. For recipes that do not cut lines by their ending."""
+
+    enabled: bool = False
+    """Run this step."""
+    min_punctuated: Share = 0.12
+    """Share of lines that end as a sentence does."""
+    max_short: Share = 0.67
+    """Share of lines of at most 30 characters."""
+
+    def measure(self, pages: Pages) -> Measured:
+        lines, offsets = pages.texts.lines()
+        lines = lines.strip()
+        lengths = lines.characters()
+        counts = sums_of(lengths > 0, offsets)
+        return Measured(
+            {
+                "punctuated": share(sums_of(lines.ends_with(SENTENCE_ENDS), offsets), counts),
+                "short": share(sums_of((lengths > 0) & (lengths <= SHORT_LINE), offsets), counts),
+            }
+        )

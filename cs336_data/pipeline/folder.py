@@ -1,0 +1,103 @@
+"""The run folder: claiming it, publishing results into it, and clearing what is stale."""
+
+import json
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from cs336_data.errors import DataError, UsageError
+
+FORMAT_VERSION = 1
+MARKER, SUMMARY, REPORT = ".cs336-data", "summary.json", "report.html"
+# The summary is last: while it is absent, the other results do not count as a run.
+RESULTS = ("ledger", "documents", "sample", "recipe.toml", "train.bin", SUMMARY)
+
+
+def read_summary(run: Path) -> dict[str, Any]:
+    """The summary of a finished run."""
+    try:
+        summary = json.loads((run / SUMMARY).read_bytes())
+        version = summary["format_version"]
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        raise UsageError(f"{run}: not a finished run (it has no readable {SUMMARY})") from None
+    if version > FORMAT_VERSION:
+        raise DataError(f"{run}: written in format {version} by a newer cs336-data; upgrade to read it")
+    return summary
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.work = path / "work"
+        self._ready = self.work / "ready"
+
+    def holds(self, key: str) -> bool:
+        """Whether the results here are whole, and are those of the run with this key."""
+        if not all((self.path / name).exists() for name in RESULTS):
+            return False
+        summary = read_summary(self.path)
+        size = summary["tokens"] * (2 if summary["dtype"] == "uint16" else 4)
+        return summary["key"] == key and (self.path / "train.bin").stat().st_size == size
+
+    def staging(self, key: str) -> Path:
+        """Where tasks put the results. Its name is new each time it is made, so no task's work is assumed in it."""
+        staging = next(self.work.glob(f"staging/{key}-*"), self.work / "staging" / f"{key}-{os.urandom(6).hex()}")
+        for name in ("ledger", "documents", "sample"):
+            (staging / name).mkdir(parents=True, exist_ok=True)
+        (staging / "train.bin").touch()
+        return staging
+
+    def publish(self, staging: Path) -> None:
+        staging.rename(self._ready)
+        self.finish_publishing()
+
+    def finish_publishing(self) -> None:
+        """Move the results into place. After a kill at any point, doing it again completes it."""
+        if (self._ready / SUMMARY).exists():
+            (self.path / SUMMARY).unlink(missing_ok=True)
+            (self.path / REPORT).unlink(missing_ok=True)
+            for name in RESULTS:
+                if (self._ready / name).is_dir():
+                    shutil.rmtree(self.path / name, ignore_errors=True)
+                if (self._ready / name).exists():
+                    (self._ready / name).replace(self.path / name)
+        shutil.rmtree(self._ready, ignore_errors=True)
+
+    def clear_work(self, *, keep: Collection[Path] = ()) -> int:
+        """Delete the tasks' folders but for some, and return the bytes freed."""
+        freed = 0
+        for folder in list(self.work.glob("*/*")):
+            if folder.is_dir() and folder not in keep:
+                # Renamed first, so that a kill cannot leave half a folder that passes for a finished task.
+                doomed = folder.rename(folder.with_name(f"{os.urandom(6).hex()}.old"))
+                freed += sum(file.stat().st_size for file in doomed.rglob("*") if file.is_file())
+                shutil.rmtree(doomed, ignore_errors=True)
+        return freed
+
+
+@contextmanager
+def claim(path: Path) -> Iterator[RunFolder]:
+    """Take a folder for one run at a time. It must be new, empty, or ours."""
+    if path.exists() and not path.is_dir():
+        raise UsageError(f"{path}: this is a file, and a run needs a folder")
+    path.mkdir(parents=True, exist_ok=True)
+    if not (path / MARKER).is_dir() and (other := next((p for p in path.iterdir() if p.name[0] != "."), None)):
+        raise UsageError(f"{path}: it holds other files, such as {other.name}. Give a new or empty folder")
+    (path / MARKER).mkdir(exist_ok=True)
+    # The wait covers the moment that a killed run's workers take to notice.
+    lock = FileLock(path / MARKER / "lock", timeout=1)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise DataError(f"{path}: another run is using this folder") from None
+    try:
+        folder = RunFolder(path)
+        folder.finish_publishing()
+        yield folder
+    finally:
+        lock.release()

@@ -1,0 +1,40 @@
+"""Queries on a run's Parquet files. Every count that the project reports comes from here."""
+
+import glob
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+TABLES = ("ledger", "documents", "sample")
+
+
+def connect(run: Path) -> duckdb.DuckDBPyConnection:
+    """A database with the views `ledger`, `documents` and `sample`, each if the run has such files."""
+    database = duckdb.connect(config={"memory_limit": "1GB", "autoinstall_known_extensions": False})
+    for table in TABLES:
+        if any((run / table).glob("*.parquet")):
+            files = f"{glob.escape(str((run / table).absolute()))}/*.parquet"
+            database.read_parquet(files, hive_partitioning=False).create_view(table)
+    return database
+
+
+def count_steps(run: Path, steps: list[str]) -> dict[str, Any]:
+    """The summary's counts: pages in and out, and what each step removed, by reason."""
+    with connect(run) as database:
+        rows = database.execute(
+            """SELECT step, reason, count(*), sum(bytes), sum(tokens * copies), sum(tokens), sum(lines_removed)
+            FROM ledger GROUP BY ALL ORDER BY 3 DESC, 2"""
+        ).fetchall()
+    reasons: dict[str | None, dict[str, int]] = {step: {} for step in (None, *steps)}
+    for step, reason, pages, *_ in rows:
+        reasons[step][reason] = pages
+    return {
+        "documents_in": sum(row[2] for row in rows),
+        "documents_out": sum(reasons[None].values()),
+        "bytes_in": sum(row[3] for row in rows),
+        "tokens": sum(row[4] or 0 for row in rows),
+        "distinct_tokens": sum(row[5] for row in rows if row[0] is None),
+        "lines_removed": sum(row[6] or 0 for row in rows),
+        "steps": [{"name": step, "removed": sum(reasons[step].values()), "reasons": reasons[step]} for step in steps],
+    }

@@ -1,0 +1,80 @@
+"""A page that is cut early has no later measurements, and its input may be gone. So each input leaves a sample."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cs336_data.formats import Page
+from cs336_data.kernels import Hashes
+from cs336_data.pipeline.batches import Batch, batches_of
+from cs336_data.pipeline.filters.base import Filter
+from cs336_data.pipeline.sieve import Verdicts
+
+EXAMPLES = 2
+"""Pages kept for each reason of removal, so that a rare one can be read too."""
+WITH_TEXT = 5
+"""One sampled page in this many keeps its text."""
+LONGEST_TEXT = 100_000
+
+
+class Drawn(NamedTuple):
+    hash: int
+    id: int
+    page: Page
+
+
+class Sampler:
+    """Keeps the pages of lowest hash: of all, and for each reason of removal."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._seen = size, 0
+        self._sample: list[Drawn] = []
+        self._examples: dict[tuple[str | None, str | None], list[Drawn]] = {}
+
+    def offer(self, batch: Batch, ids: Hashes, verdicts: Verdicts) -> None:
+        def lowest(held: list[Drawn], rows: np.ndarray, count: int) -> list[Drawn]:
+            new = [Drawn(int(batch.hashes[row]), int(ids[row]), batch.pages[row]) for row in rows[:count]]
+            return sorted(held + new)[:count]
+
+        self._seen += len(ids)
+        if self._size:
+            order = np.argsort(batch.hashes, kind="stable")
+            self._sample = lowest(self._sample, order, self._size)
+            for cause, code in verdicts.causes.items():
+                self._examples[cause] = lowest(
+                    self._examples.get(cause, []), order[verdicts.codes[order] == code], EXAMPLES
+                )
+
+    def write(self, path: Path, filters: Mapping[str, Filter]) -> None:
+        """`weight` is how many of the input's pages a row stands for, and 0 for a page that is only an example."""
+        if not self._sample:
+            return
+        examples = [drawn for group in self._examples.values() for drawn in group]
+        with_text = {drawn.page.record for drawn in self._sample[: -(-self._size // WITH_TEXT)] + examples}
+        weights = dict.fromkeys((drawn.page.record for drawn in self._sample), self._seen / len(self._sample))
+        chosen = {drawn.page.record: drawn for drawn in self._sample + examples}
+
+        rows = []
+        for pages in batches_of(drawn.page for drawn in chosen.values()):
+            batch = Batch(pages)
+            sifted = batch.sift(filters, measure_all=True)
+            columns = {
+                "id": np.array([chosen[page.record].id for page in pages], np.uint64),
+                **batch.identity(),
+                "weight": np.array([weights.get(page.record, 0.0) for page in pages]),
+                "cleaned_bytes": sifted.texts.sizes,
+            }
+            for name, texts in (("text", batch.texts), ("cleaned", sifted.texts)):
+                shown = zip(pages, texts, strict=True)
+                strings = [
+                    str(text, "utf-8")[:LONGEST_TEXT] if page.record in with_text else None for page, text in shown
+                ]
+                columns[name] = pa.array(strings, pa.large_string())
+            rows.append(pa.record_batch(columns | sifted.verdicts.columns() | sifted.measurements))
+        pq.write_table(
+            pa.Table.from_batches(rows), path, compression="zstd", use_dictionary=False, write_statistics=False
+        )

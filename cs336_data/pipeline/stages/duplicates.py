@@ -1,0 +1,140 @@
+"""Exact duplicates of every kind: of a URL, a domain, a whole text or a line.
+
+Each is one round. Blocks of shards write a key for each item, ranges of keys keep the lowest ranks of each key, and
+the losers go back to their shards by serial number.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cs336_data.groups import repeated
+from cs336_data.kernels import Hashes, Ints, Mask
+from cs336_data.line_dedup import hash_lines
+from cs336_data.pipeline.exchange import KeyRange, hash_ranges, read_rows, write_rows
+from cs336_data.pipeline.recipe import Recipe
+from cs336_data.pipeline.shards import Shard, blocks_of, serial_range, split_by_shard, task_size
+from cs336_data.pipeline.tasks import Done, Runner
+from cs336_data.text import Texts
+from cs336_data.urls import canonical
+
+VERSION = 1
+LEAST_ROWS, MOST_ROWS = 250_000, 8_000_000
+Keys = Callable[..., Sequence[Hashes]]
+"""From a shard, which of its survivors are left, and settings: columns of key, rank, serial, and for pages their id."""
+
+
+@dataclass(frozen=True)
+class Removal:
+    """Pages that a step removed. Row columns: serial, the rank and id of the page that stayed, their similarity."""
+
+    step: str
+    reason: str
+    losers: list[Done]
+
+
+def remaining(shards: Sequence[Shard], removals: Sequence[Removal]) -> Iterator[tuple[Shard, Mask]]:
+    """Each shard with the survivors that no removal names."""
+    lost = [read_rows(removal.losers, serial_range(shards))[:1] for removal in removals]
+    serials = np.sort(np.concatenate([np.empty((1, 0), np.uint64), *lost], axis=1))
+    for shard, indexes, _ in split_by_shard(serials, shards):
+        left = np.ones(shard.survivor_count, np.bool_)
+        left[indexes] = shard.earlier
+        yield shard, left
+
+
+def emit_keys(
+    runner: Runner,
+    stage: str,
+    shards: Sequence[Shard],
+    rows: Sequence[int],
+    removals: Sequence[Removal],
+    keys: Keys,
+    *settings: Any,
+    most_rows: int = MOST_ROWS,
+) -> tuple[list[Done], list[KeyRange]]:
+    """The first half of a round, given how many rows each shard may write: the sorted keys, and ranges of them."""
+    limit = task_size(sum(rows), least=LEAST_ROWS, most=most_rows)
+    emitted = runner.map(stage, _emit, [(block, removals, keys, settings) for block in blocks_of(shards, rows, limit)])
+    return emitted, hash_ranges(emitted, limit)
+
+
+def keep_lowest(runner: Runner, stage: str, emitted: list[Done], ranges: list[KeyRange], count: int) -> list[Done]:
+    """The second half: the losers, when `count` items of each repeated key stay."""
+    return runner.map(stage, _keep_lowest, [(emitted, keys, count) for keys in ranges])
+
+
+def limit_urls(runner: Runner, shards: Sequence[Shard], recipe: Recipe) -> list[Removal]:
+    removals: list[Removal] = []
+    rows = [shard.survivor_count for shard in shards]
+    for reason, column in (("one_per_url", "url"), ("max_per_domain", "domain")):
+        if count := int(getattr(recipe.url_dedup, reason)):
+            keys = emit_keys(runner, "urls", shards, rows, removals, _url_keys, recipe.seed, column)
+            removals = [*removals, Removal("url_dedup", reason, keep_lowest(runner, "urls", *keys, count))]
+    return removals
+
+
+def find_copies(runner: Runner, shards: Sequence[Shard], removals: Sequence[Removal], seed: int) -> Removal:
+    rows = [shard.survivor_count for shard in shards]
+    keys = emit_keys(runner, "copies", shards, rows, removals, _text_keys, seed)
+    return Removal("near_dedup", "exact_copy", keep_lowest(runner, "copies", *keys, 1))
+
+
+def find_repeated_lines(
+    runner: Runner, shards: Sequence[Shard], removals: Sequence[Removal], recipe: Recipe
+) -> list[Done]:
+    """The lines to remove, by serial number. A line's index counts the lines of the shard's remaining pages."""
+    rows, settings = [shard.line_count for shard in shards], recipe.line_dedup
+    keys = emit_keys(runner, "lines", shards, rows, removals, _line_keys, recipe.seed, settings.ignore_case)
+    return keep_lowest(runner, "lines", *keys, int(settings.keep == "one"))
+
+
+def _page_rows(shard: Shard, indexes: Ints, keys: Hashes, seed: int) -> Sequence[Hashes]:
+    return keys, shard.ranks(seed)[indexes], shard.serials(indexes), shard.survivors()["id"].to_numpy()[indexes]
+
+
+def _url_keys(shard: Shard, left: Mask, seed: int, column: str) -> Sequence[Hashes]:
+    values = shard.survivors()[column].to_pylist()
+    names = Texts.of(map(canonical, values) if column == "url" else values)
+    indexes = np.flatnonzero(left & (names.sizes > 0))
+    return _page_rows(shard, indexes, names.take(indexes).hashes(), seed)
+
+
+def _text_keys(shard: Shard, left: Mask, seed: int) -> Sequence[Hashes]:
+    return _page_rows(shard, np.flatnonzero(left), shard.survivors()["text_hash"].to_numpy()[left], seed)
+
+
+def _line_keys(shard: Shard, left: Mask, seed: int, ignore_case: bool) -> Sequence[Hashes]:
+    keys, sizes, counts = [np.empty(0, np.uint64)], [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    for batch in shard.texts().take(left).batches():
+        lines, offsets = batch.lines()
+        lines = lines.strip()
+        keys.append(hash_lines(lines, ignore_case=ignore_case))
+        sizes.append(lines.sizes)
+        counts.append(np.diff(offsets))
+    indexes = np.flatnonzero(np.concatenate(sizes))
+    # Lines share their page's rank, so one page keeps all the lines that it has in common with another.
+    ranks = np.repeat(shard.ranks(seed)[left], np.concatenate(counts))
+    return np.concatenate(keys)[indexes], ranks[indexes], shard.serials(indexes)
+
+
+def _emit(
+    folder: Path, shards: Sequence[Shard], removals: Sequence[Removal], keys: Keys, settings: tuple[Any, ...]
+) -> dict[str, int]:
+    parts = [keys(shard, left, *settings) for shard, left in remaining(shards, removals)]
+    return write_rows(folder, [np.concatenate(column) for column in zip(*parts, strict=True)])
+
+
+def _keep_lowest(folder: Path, emitted: Sequence[Done], key_range: KeyRange, count: int) -> dict[str, int]:
+    keys, ranks, serials, *ids = read_rows(emitted, key_range)
+    rows, places = repeated(keys, ranks, serials)
+    lost = np.flatnonzero(places >= count)
+    if not ids:
+        return write_rows(folder, [serials[rows[lost]]])
+    winners = rows[lost - places[lost]]
+    return write_rows(
+        folder, [serials[rows[lost]], ranks[winners], ids[0][winners], np.ones(len(lost)).view(np.uint64)]
+    )
