@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from cs336_data import pins
 from cs336_data.atomic import atomic_path
@@ -52,6 +53,10 @@ class Asset:
             raise DataError(f"it has {size:,} bytes" + (f", not {self.size:,}" if self.size else ""))
         if self.sha256 and (found := _digest(path)) != self.sha256:
             raise DataError(f"its sha256 is {found}, not {self.sha256}")
+        if self.role in ROLES and not self.sha256:
+            from cs336_data.classifier.model_file import read_model
+
+            read_model(path)  # With no hash to go by, a copy that is cut short must still not become the default.
 
 
 GPT2 = Asset(
@@ -112,6 +117,14 @@ ASSETS = (
 )
 
 
+def named(names: Sequence[str]) -> list[Asset]:
+    """The assets with these names. No names stand for all that a run can use."""
+    known = {name: asset for asset in ASSETS for name in (asset.name, asset.file_name)}
+    if unknown := [name for name in names if name not in known]:
+        raise UsageError(f"'{unknown[0]}' is not an asset; the assets are {', '.join(asset.name for asset in ASSETS)}")
+    return [known[name] for name in names] or [asset for asset in ASSETS if asset.by_default]
+
+
 def _digest(path: Path) -> str:
     """A file's sha256. A large file's is kept until the file changes."""
     status = path.stat()
@@ -128,16 +141,23 @@ def _digest(path: Path) -> str:
     return digest
 
 
+def _bundled(role: str) -> Path:
+    return BUNDLED / f"{role}.ftz"
+
+
+def _auto(role: str) -> str:
+    return next((asset.name for asset in ASSETS if asset.role == role and asset.path.is_file()), "bundled")
+
+
 def _resolve(role: str, reference: str) -> tuple[str, Path]:
     if role not in ROLES:
         raise UsageError(f"'{role}' is not a model role; the roles are {', '.join(ROLES)}")
     name = pins.name_of(reference)
     published = {asset.name: asset for asset in ASSETS if asset.role == role}
-    if name == "auto":
-        name = next((asset.name for asset in published.values() if asset.path.is_file()), "bundled")
+    name = _auto(role) if name == "auto" else name
     if name in published and published[name].path.is_file():
         return name, published[name].path
-    path = BUNDLED / f"{role}.ftz" if name == "bundled" else Path(name).expanduser().absolute()
+    path = _bundled(role) if name == "bundled" else Path(name).expanduser().absolute()
     if path.is_file():
         return (name if name == "bundled" else str(path)), path
     if name in published:
@@ -159,6 +179,33 @@ def pin_model(role: str, reference: str = "auto") -> str:
     """The reference as `NAME@sha256:HASH`, which means the same bytes on any machine and at any later time."""
     name, path = _resolve(role, reference)
     return pins.pin(reference, name, _digest(path))
+
+
+class Holding(NamedTuple):
+    role: str
+    name: str
+    state: str
+    """One of missing, damaged, linked and present."""
+    size: int
+    in_use: bool
+    """Whether a recipe that names no other model or tokenizer gets this one."""
+    path: Path
+
+
+def inventory() -> list[Holding]:
+    """Every asset and bundled model. Uses no network."""
+    holdings = []
+    bundled = (Asset(name="bundled", file_name=str(_bundled(role)), url="", role=role) for role in ROLES)
+    order = ["tokenizer", *ROLES, "validation", "links"]
+    for asset in sorted([*ASSETS, *bundled], key=lambda asset: order.index(asset.role)):
+        state, size = "missing", 0
+        if asset.path.is_file():
+            damaged = asset in ASSETS and _fault(asset, asset.path)
+            state = "damaged" if damaged else "linked" if asset.path.is_symlink() else "present"
+            size = asset.path.stat().st_size
+        in_use = state != "missing" and (asset is GPT2 or (asset.role in ROLES and asset.name == _auto(asset.role)))
+        holdings.append(Holding(asset.role, asset.name, state, size, in_use, asset.path))
+    return holdings
 
 
 class NotOnHub(DataError):
@@ -183,7 +230,7 @@ def _fault(asset: Asset, path: Path) -> str:
     try:
         asset.verify(path)
     except (DataError, OSError) as error:
-        return f"{path}: {error}"
+        return f"{path}: {str(error).removeprefix(f'{path}: ')}"
     return ""
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from cs336_data.errors import DataError
+
 
 @contextmanager
 def atomic_path(destination: Path) -> Iterator[Path]:
@@ -21,3 +23,17 @@ def atomic_path(destination: Path) -> Iterator[Path]:
         temporary.replace(destination)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusive(lock: Path, guarded: Path) -> Iterator[None]:
+    """Hold a lock file while writing `guarded`, or refuse at once if another process does. A crash releases it."""
+    from filelock import FileLock, Timeout
+
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(lock).acquire(blocking=False)
+    except Timeout as error:
+        raise DataError(f"{guarded}: another cs336-data command is writing here") from error
+    with held:
+        yield

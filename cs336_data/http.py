@@ -215,8 +215,8 @@ def download(
             resumed_at = remote.seek(file.tell())
             while chunk := remote.read(BUFFER_BYTES):
                 file.write(chunk)
+                file.flush()
                 progress(remote.tell(), remote.size)
-            file.flush()
             os.fsync(file.fileno())
     try:
         if remote.stated_sha256 and sha256(part) != remote.stated_sha256:

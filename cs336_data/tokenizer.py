@@ -76,7 +76,7 @@ class Tokenizer:
         choices = f" Its special tokens include: {' '.join(list(special.values())[:10])}" if special else ""
         raise UsageError(f"{path}: cannot tell which token ends a document; set end_token.{choices}")
 
-    def _ids(self, text: str) -> NDArray[np.int64]:
+    def _ids(self, text: str) -> NDArray[Any]:
         encoding = self._compiled.encode(
             text, add_special_tokens=False, encode_special_tokens=True, padding=None, truncation=None
         )
@@ -108,7 +108,7 @@ class Tokenizer:
     def decode(self, ids: ArrayLike) -> str:
         """The text of some ids, without end tokens."""
         array = np.asarray(ids, np.uint32)
-        return self._compiled.decode(array[array != self.end_token], skip_special_tokens=False)  # type: ignore[arg-type]
+        return self._compiled.decode(array[array != self.end_token], skip_special_tokens=False)
 
 
 def _locate(name: str) -> tuple[str, Path]:
