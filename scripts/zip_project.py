@@ -1,0 +1,69 @@
+"""Zip the project without its downloads, run folders, checkpoints and environments. Needs only the standard library."""
+
+import argparse
+import os
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+# Any other hidden name is a cache, a tool's state or a secret.
+HIDDEN = {".ci", ".github", ".gitignore", ".gitattributes", ".editorconfig", ".python-version"}
+SCRATCH_AT_TOP = {"build", "data", "dist", "runs"}
+SCRATCH = {"__pycache__", "node_modules", "output", "outputs", "wandb"}
+# A file that marks its folder as an environment, a run, a download or the assets.
+MARKERS = {"pyvenv.cfg", "conda-meta", ".cs336-data", ".downloaded", "gpt2-tokenizer.json"}
+DATA = re.compile(r"(?i)\.(bin|ftz|pth?|ckpt|safetensors|np[yz]|parquet|warc|wet|wat|gz|xz|zst|bz2|zip|tar|part|tmp)$")
+MAX_FILE_BYTES = 10 << 20
+
+
+def is_generated(folder: Path) -> bool:
+    summary = folder / "summary.json"
+    is_run = summary.is_file() and all(key in summary.read_bytes() for key in (b'"format_version"', b'"documents_in"'))
+    return is_run or any((folder / marker).exists() for marker in MARKERS)
+
+
+def is_data(file: Path) -> bool:
+    if ROOT / "tests/fixtures" in file.parents or (file.parent == ROOT / "cs336_data/models" and file.suffix != ".bin"):
+        return False
+    return bool(DATA.search(file.name)) or file.stat().st_size > MAX_FILE_BYTES
+
+
+def project_files(folder: Path, left_out: list[Path]) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path.name == "__pycache__" or (path.name.startswith(".") and path.name not in HIDDEN):
+            continue
+        scratch = path.name in SCRATCH or (folder == ROOT and path.name in SCRATCH_AT_TOP)
+        if path.is_dir() and not (path.is_symlink() or scratch or is_generated(path)):
+            yield from project_files(path, left_out)
+        elif path.is_file() and not (path.is_symlink() or is_data(path)):
+            yield path
+        else:
+            left_out.append(path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("zip", type=Path)
+    destination = parser.parse_args().zip
+    if destination.suffix != ".zip":
+        parser.error("the name must end in .zip")
+    left_out: list[Path] = []
+    files = list(project_files(ROOT, left_out))
+    temporary = destination.with_name(f".{destination.name}.{os.getpid()}.tmp")
+    try:
+        with zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+            for file in files:
+                archive.write(file, file.relative_to(ROOT))
+        temporary.replace(destination)
+    finally:
+        temporary.unlink(missing_ok=True)
+    for path in left_out:
+        if path != destination.resolve():
+            print(f"left out: {path.relative_to(ROOT)}")
+    print(f"{destination}: {len(files)} files, {destination.stat().st_size:,} bytes")
+
+
+if __name__ == "__main__":
+    main()
