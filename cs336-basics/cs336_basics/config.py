@@ -18,6 +18,13 @@ def asset_folder() -> Path:
     return Path(os.environ.get("CS336_DATA_HOME") or platformdirs.user_cache_dir("cs336-data")).expanduser()
 
 
+def fetched_validation_file() -> Path:
+    path = asset_folder() / VALIDATION_FILE
+    if not path.exists():
+        raise TrainerError(f"{path}: no such file. Run get_assets.sh, or name another (in training: paths.valid_bin).")
+    return path
+
+
 @dataclass(slots=True)
 class ModelConfig:
     vocab_size: int = 50257

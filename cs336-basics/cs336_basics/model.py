@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from cs336_basics.config import ModelConfig
 
 NORM_EPSILON = 1.1920929e-7
+Memory = dict[nn.Module, tuple[Tensor, Tensor]]  # while sampling: each attention's keys and values so far
 
 
 class Linear(nn.Linear):
@@ -51,10 +52,15 @@ class Attention(nn.Module):
         self.v_proj = Linear(width, width)
         self.output_proj = Linear(width, width)
 
-    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor, memory: Memory | None = None) -> Tensor:
         projections = (self.q_proj, self.k_proj, self.v_proj)
         q, k, v = (project(x).unflatten(-1, (self.heads, -1)).transpose(1, 2) for project in projections)
-        mixed = F.scaled_dot_product_attention(rotate(q, cos, sin), rotate(k, cos, sin), v, is_causal=True)
+        q, k = rotate(q, cos, sin), rotate(k, cos, sin)
+        if memory is not None:
+            if self in memory:
+                k, v = (torch.cat(pair, dim=2) for pair in zip(memory[self], (k, v), strict=True))
+            memory[self] = k, v
+        mixed = F.scaled_dot_product_attention(q, k, v, is_causal=q.shape[2] > 1)
         return self.output_proj(mixed.transpose(1, 2).flatten(2))
 
 
@@ -77,8 +83,8 @@ class Block(nn.Module):
         self.ln1 = nn.RMSNorm(config.d_model, eps=NORM_EPSILON)
         self.ln2 = nn.RMSNorm(config.d_model, eps=NORM_EPSILON)
 
-    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-        x = x + self.attn(self.ln1(x), cos, sin)
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor, memory: Memory | None = None) -> Tensor:
+        x = x + self.attn(self.ln1(x), cos, sin, memory)
         return x + self.ffn(self.ln2(x))
 
 
@@ -95,12 +101,14 @@ class TransformerLM(nn.Module):
     def device(self) -> torch.device:
         return self.lm_head.weight.device
 
-    def features(self, ids: Tensor) -> Tensor:
-        """What the head sees, for ids of shape (batch, length)."""
+    def features(self, ids: Tensor, memory: Memory | None = None) -> Tensor:
+        """What the head sees, for ids of shape (batch, length). Given a `memory` of all but the last, only for that."""
         cos, sin = rotary_table(self.config, ids.shape[1], ids.device)
+        if memory:
+            ids, cos, sin = ids[:, -1:], cos[-1:], sin[-1:]
         x = self.token_embeddings(ids)
         for layer in self.layers:
-            x = layer(x, cos, sin)
+            x = layer(x, cos, sin, memory)
         return self.ln_final(x)
 
     def forward(self, ids: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from cs336_basics.checkpoint import WEIGHTS_FILE, load_model, save_model
-from cs336_basics.config import VALIDATION_FILE, Config, asset_folder, check, decisive_settings, departures_from_frozen
+from cs336_basics.config import Config, check, decisive_settings, departures_from_frozen, fetched_validation_file
 from cs336_basics.devices import Ranks, computing_on, find_device, process_group
 from cs336_basics.errors import TrainerError
 from cs336_basics.folder import RunFolder
@@ -86,10 +86,7 @@ def _open_files(config: Config) -> tuple[TokenFile, TokenFile | None]:
     training_tokens = TokenFile(paths.train_bin, **limits)
     if config.training.eval_iterations == 0:
         return training_tokens, None
-    if paths.valid_bin is None:
-        paths.valid_bin = asset_folder() / VALIDATION_FILE
-        if not paths.valid_bin.exists():
-            raise TrainerError(f"{paths.valid_bin}: no such file. Fetch it with get_assets.sh, or set paths.valid_bin.")
+    paths.valid_bin = paths.valid_bin or fetched_validation_file()
     validation_tokens = TokenFile(paths.valid_bin, **limits)
     check_apart(training_tokens, validation_tokens)
     return training_tokens, validation_tokens
