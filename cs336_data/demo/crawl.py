@@ -85,7 +85,6 @@ def write_crawl(folder: Path, *, seed: int = 0) -> list[Path]:
     """Write about 600 synthetic pages as WET files. The same seed gives the same bytes."""
     shuffled = list(pages(seed=seed))
     random.Random(seed).shuffle(shuffled)
-    folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"demo-{number:05}.warc.wet.gz" for number in range(FILES)]
     for number, path in enumerate(paths):
         with atomic_path(path) as temporary, temporary.open("wb") as file:
@@ -98,7 +97,6 @@ def write_crawl(folder: Path, *, seed: int = 0) -> list[Path]:
 
 def write_target(path: Path, *, seed: int = 0) -> None:
     """Write articles on three of the crawl's topics as JSON Lines. Two of them are also in that seed's crawl."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
         for number in _TARGET_NUMBERS:
             story = _target_story(number, seed)
