@@ -4,14 +4,14 @@ import codecs
 import json
 import os
 from collections.abc import Iterator
+from itertools import chain
 
 from cs336_data.errors import DamagedInput, DataError, UsageError
-from cs336_data.extract import decode_utf8
+from cs336_data.extract import BYTE_ORDER_MARKS, decode_utf8
 from cs336_data.formats.pages import Damage
 from cs336_data.formats.streams import chunks_of, open_binary, peek
 
 MAX_TEXT_FILE_BYTES = 256 << 20
-BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
 def without_mark(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -21,19 +21,14 @@ def without_mark(chunks: Iterator[bytes]) -> Iterator[bytes]:
         return chunks
     if head.startswith(codecs.BOM_UTF8):
         next(chunks)
-        return filter(None, _after(head[len(codecs.BOM_UTF8) :], chunks))
+        return filter(None, chain([head.removeprefix(codecs.BOM_UTF8)], chunks))
     return (text.encode() for text in codecs.iterdecode(chunks, json.detect_encoding(head), "replace"))
-
-
-def _after(first: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    yield first
-    yield from chunks
 
 
 def not_utf8(data: bytes) -> str:
     """Where and why some bytes are not UTF-8 text, or "" if they are."""
     if b"\0" in data:
-        return "this is binary data, or UTF-16 without a byte order mark: save text as UTF-8"
+        return "it holds NUL bytes, so it is binary data, or UTF-16 without a byte order mark: save text as UTF-8"
     try:
         data.decode()
     except UnicodeDecodeError as error:
@@ -47,11 +42,14 @@ def with_line_feeds(text: str) -> str:
 
 
 def text_of(data: bytes, damage: Damage) -> str:
-    """A text document. It may have stray bad bytes, but another encoding is refused rather than guessed."""
+    """A text document, without what an editor does not show: spaces that end lines, and blank lines at either end.
+
+    It may have stray bad bytes, but another encoding is refused rather than guessed.
+    """
     text = decode_utf8(data)
     if text is None or "\0" in text:
         raise damage.error(not_utf8(data))
-    return with_line_feeds(text)
+    return "\n".join(line.rstrip(" \t") for line in with_line_feeds(text).split("\n")).strip("\n")
 
 
 def read_text(path: str | os.PathLike[str]) -> str:

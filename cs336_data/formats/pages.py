@@ -42,6 +42,16 @@ class Page(NamedTuple):
     """Why there is no text: `too_large`, `http_status`, `not_html`, `undecodable` or `html_too_complex`."""
 
 
+def valid_utf8(text: bytes) -> bytes:
+    """The same bytes, with each bad sequence replaced."""
+    if not text.isascii():
+        try:
+            text.decode()
+        except UnicodeDecodeError:
+            return text.decode(errors="replace").encode()
+    return text
+
+
 @dataclass
 class Damage:
     """The faults of one file. A reader notes each and reads on, so that no whole page is lost."""

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from cs336_data.formats.decoding import text_of, without_mark
+from cs336_data.formats.decoding import not_utf8, text_of, without_mark
 from cs336_data.formats.pages import DEFAULT_OPTIONS, MAX_PAGE_BYTES, Damage, Page, ReadOptions
 from cs336_data.formats.responses import BINARY_START, html_text, looks_like_html
 from cs336_data.formats.streams import chunks_of, is_http, is_url, open_binary, peek
@@ -67,7 +67,7 @@ def _identify(file: BinaryIO, damage: Damage) -> tuple[str, Iterator[bytes]]:
     if not start and len(head) < HEAD_BYTES:
         damage.raise_if_any()
         raise damage.error("the file is empty")
-    if start.startswith(b"WARC/"):
+    if re.match(rb"WARC/\d", start):
         return "WARC", chunks
     if head.startswith(b"PAR1") and (named == "Parquet" or b"\0" in start):
         return "Parquet", chunks
@@ -80,8 +80,10 @@ def _identify(file: BinaryIO, damage: Damage) -> tuple[str, Iterator[bytes]]:
     if named == "CSV" or (named != "text" and re.match(rb"\[\s*\{", start)):
         found = "CSV" if named == "CSV" else "a JSON array"
         raise damage.error(f"this is {found}, which is not read: save it as JSON Lines, one object on each line")
-    if BINARY_START.match(start) or (b"\0" in start[:64] and not damage.count):
-        raise damage.error("this is binary data, or UTF-16 without a byte order mark, and not a known input format")
+    if BINARY_START.match(start):
+        raise damage.error("this is binary data, such as a PDF, an image or an archive, and not an input format")
+    if b"\0" in start[:64] and not damage.count:
+        raise damage.error(not_utf8(start))
     return named or ("WARC" if damage.count and b"WARC/1." in head else "text"), chunks
 
 

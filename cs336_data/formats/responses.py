@@ -60,7 +60,10 @@ def html_text(html: bytes, options: ReadOptions, *, content_type: str = "text/ht
         return b"", "not_html"
     charset = re.search(r"(?i)charset\s*=\s*[\"']?([\w.:-]+)", content_type)
     text = extract_text(html, main_content=options.main_content, encoding=charset[1] if charset else None)
-    return (b"", "html_too_complex") if text is None else (text.encode(errors="replace"), "")
+    if text is None:
+        return b"", "html_too_complex"
+    encoded = text.encode(errors="replace")
+    return (b"", "too_large") if len(encoded) > MAX_PAGE_BYTES else (encoded, "")
 
 
 def _is_html_type(content_type: str) -> bool:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -35,6 +36,9 @@ def _take_url(fields: dict[str, Any]) -> str:
         if isinstance(fields.get(name), str):
             return fields.pop(name)
     for inner in (fields.get("metadata"), fields.get("meta")):
+        if isinstance(inner, str) and '"url"' in inner:
+            with suppress(orjson.JSONDecodeError):
+                inner = orjson.loads(inner)
         if isinstance(inner, dict) and isinstance(inner.get("url"), str):
             return inner["url"]
     identity = fields.get("id")
@@ -106,7 +110,8 @@ def _parse_leniently(line: bytes) -> Any:
         return orjson.loads(re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(fields, ensure_ascii=False)))
     except json.JSONDecodeError as error:
         names = ", ".join(map(repr, re.findall(r'[{,]\s*"(\w{1,40})"\s*:', text[:100_000])[:20])) or "none"
-        cause = f"{error.msg.removesuffix(' at')} at column {error.colno}; fields found: {names}"
+        fault = error.msg.removesuffix(" at").replace("Extra data", "Expecting a line feed")
+        cause = f"{fault} at column {error.colno}; fields found: {names}"
         raise ValueError(f"is not valid JSON ({cause})") from error
     except RecursionError as error:
         raise ValueError("is nested too deeply") from error

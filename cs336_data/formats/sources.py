@@ -41,6 +41,7 @@ def find_sources(patterns: Iterable[str | os.PathLike[str]], *, skip: Path | Non
     """
     found: dict[object, Source] = {}
     for pattern in [os.fspath(patterns)] if isinstance(patterns, str | os.PathLike) else map(os.fspath, patterns):
+        pattern = pattern.removeprefix("file://")
         try:
             matches = list(_remote(pattern) if is_url(pattern) else _local(pattern, skip and skip.resolve()))
         except OSError as error:
@@ -70,6 +71,11 @@ def _is_wanted(name: str) -> bool:
     return not (name.startswith(".") or name.endswith(".part") or name == "_SUCCESS" or _is_list(name))
 
 
+def _fixed_folder(pattern: str) -> str:
+    """The folder that holds all of a glob's matches."""
+    return re.split(r"[*?\[]", pattern + "/")[0].rpartition("/")[0]
+
+
 def _listed(location: str) -> Iterator[tuple[object, Source]]:
     """Published crawl files never change, so a list of 100,000 costs no requests."""
     for number, line in enumerate(map(str.strip, read_text(location).split("\n")), 1):
@@ -87,7 +93,8 @@ def _local(pattern: str, skip: Path | None) -> Iterator[tuple[object, Source]]:
         paths = [path]
     else:
         paths = [Path(name) for name in glob.glob(str(path), recursive=True) if pattern]  # noqa: PTH207
-        paths = [path for path in paths if not (skip and path.resolve().is_relative_to(skip))]
+        if skip and not Path(_fixed_folder(str(path))).resolve().is_relative_to(skip):
+            paths = [path for path in paths if not path.resolve().is_relative_to(skip)]
         if not all(_is_list(path.name) for path in paths):
             paths = [path for path in paths if _is_wanted(path.name)]
     walked = {skip} if skip else set()
@@ -141,9 +148,7 @@ def _local_source(path: Path) -> tuple[object, Source]:
 
 
 def _remote(url: str) -> Iterator[tuple[object, Source]]:
-    if url.startswith("file://"):
-        yield from _local(url.removeprefix("file://"), None)
-    elif _is_list(url):
+    if _is_list(url):
         yield from _listed(url)
     elif is_http(url):
         from cs336_data.http import describe
@@ -151,7 +156,12 @@ def _remote(url: str) -> Iterator[tuple[object, Source]]:
         size, validator = describe(url)
         yield url, Source(url, size or 0, _hash(url.encode()), f"{size} {validator}")
     else:
-        yield from _in_filesystem(url)
+        try:
+            yield from _in_filesystem(url)
+        except (DataError, OSError):
+            raise
+        except Exception as error:  # Each backend has errors of its own, such as for missing credentials.
+            raise DataError(f"{url}: {type(error).__name__}: {error}") from error
 
 
 def _in_filesystem(url: str) -> Iterator[tuple[object, Source]]:
@@ -163,7 +173,7 @@ def _in_filesystem(url: str) -> Iterator[tuple[object, Source]]:
         if filesystem.isfile(summary := f"{root}/summary.json") and b'"format_version"' in filesystem.cat(summary):
             root += "/documents/*.parquet"
         listing = filesystem.glob(root, detail=True) if glob.has_magic(root) else filesystem.find(root, detail=True)
-        depth = len(PurePosixPath(re.split(r"[*?\[]", root + "/")[0].rpartition("/")[0]).parts)
+        depth = len(PurePosixPath(_fixed_folder(root)).parts)
         entries = {
             name: entry
             for name, entry in listing.items()

@@ -2,7 +2,9 @@
 
 import re
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -16,6 +18,8 @@ READ_BYTES = 16 << 10
 CHUNK_BYTES = 256 << 10
 # This much of a member is held back until its checksum has passed.
 HELD_BYTES = 4 << 20
+# A corrupt member can run on into the next ones, so the search for them starts this many reads back.
+READS_KEPT = 6
 # Stands where corrupt data was left out, so that no line or record can be glued together across the hole.
 HOLE = b"\0\n"
 
@@ -45,15 +49,19 @@ def filesystem_of(url: str) -> tuple[Any, str]:
         raise UsageError(f"{url}: {error}") from error
 
 
-def open_binary(location: str) -> BinaryIO:
+@contextmanager
+def open_binary(location: str) -> Iterator[BinaryIO]:
     if is_http(location):
         from cs336_data.http import open_url
 
-        return open_url(location)
-    if is_url(location):
-        filesystem, path = filesystem_of(location)
-        return filesystem.open(path, "rb")
-    return Path(location).open("rb", buffering=CHUNK_BYTES)
+        file = open_url(location)
+    elif is_url(location):
+        filesystem, path = filesystem_of(location)  # Held until the end: an archive closes with its file system.
+        file = filesystem.open(path, "rb")
+    else:
+        file = Path(location).open("rb", buffering=CHUNK_BYTES)  # noqa: SIM115
+    with file:
+        yield file
 
 
 def codec_of(head: bytes) -> Codec | None:
@@ -108,37 +116,38 @@ def decompress(blocks: Iterator[bytes], codec: Codec, damage: Damage) -> Iterato
         if block[0] == 0:  # Padding between members.
             block = block.lstrip(b"\0")
             continue
-        decompressor, fed, held, size, corrupt = codec.decompressor(), [block], [], 0, False
+        decompressor, fed, size, fault = codec.decompressor(), deque([block], READS_KEPT), 0, ""
+        held: list[bytes] = []
         while True:
             try:
                 chunk = decompressor.decompress(block, CHUNK_BYTES)
             except codec.error as error:
-                corrupt = True
-                if not in_hole:
-                    damage.note(f"the {codec.name} data is corrupt ({error})")
+                held, fault = [], f"the {codec.name} data is corrupt ({error})"
                 break
             if chunk:
                 if size > HELD_BYTES:
                     yield from held
-                    held, fed = [], fed[-1:]
+                    held = []
                 held.append(chunk)
                 size += len(chunk)
             if decompressor.eof:
                 break
             # A decompressor can ask for input while it still has output, so it is drained first.
-            block = b"" if len(chunk) == CHUNK_BYTES or not decompressor.needs_input else next(blocks, None)
-            if block is None:
-                damage.note(f"the file is cut short: its {codec.name} data has no end")
-                yield from held
-                return
-            if block:
+            if len(chunk) == CHUNK_BYTES or not decompressor.needs_input:
+                block = b""
+            elif block := next(blocks, b""):
                 fed.append(block)
-        if corrupt:
-            if not in_hole:
-                yield HOLE
+            else:
+                fault = f"the file is cut short: its {codec.name} data has no end"
+                break
+        if fault and not in_hole:
+            damage.note(fault)
+        yield from held
+        if fault:
             block, in_hole = _from_next(codec.magic, b"".join(fed)[1:], blocks), True
+            if block:
+                yield HOLE
         else:
-            yield from held
             block, in_hole = decompressor.unused_data, False
 
 
@@ -155,24 +164,26 @@ class Buffer:
 
     def __init__(self, chunks: Iterator[bytes], damage: Damage) -> None:
         self.chunks, self.damage = chunks, damage
-        self.data, self.at = b"", 0
+        self.data, self.at, self.ended = b"", 0, False
 
     def fill(self, size: int) -> bool:
         """Have `size` bytes after `at`, which may move. False if the stream ends first."""
         missing = size - (len(self.data) - self.at)
-        if missing > 0:
+        if missing > 0 and not self.ended:
             parts = [self.data[self.at :]] if self.at < len(self.data) else []
-            while missing > 0 and (chunk := next(self.chunks, b"")):
+            # Taking at least as much as is copied keeps the copying linear.
+            wanted = max(missing, size - missing)
+            while wanted > 0 and (chunk := next(self.chunks, b"")):
                 parts.append(chunk)
-                missing -= len(chunk)
-            self.data, self.at = b"".join(parts), 0
-        return missing <= 0
+                wanted -= len(chunk)
+            self.data, self.at, self.ended = b"".join(parts), 0, wanted > 0
+        return len(self.data) - self.at >= size
 
     def find(self, marker: bytes, limit: int) -> int:
         """How far after `at` the marker starts, or -1 if it does not within `limit` bytes."""
         while (found := self.data.find(marker, self.at, self.at + limit + len(marker))) < 0:
             had = len(self.data) - self.at
-            if had >= limit + len(marker) or not (self.fill(2 * had + 1) or len(self.data) > had):
+            if had >= limit + len(marker) or not self.fill(had + 1):
                 return -1
         return found - self.at
 

@@ -11,12 +11,13 @@ from typing import BinaryIO, NamedTuple
 
 import mmh3
 
-from cs336_data.formats.pages import DEFAULT_OPTIONS, MAX_PAGE_BYTES, Damage, Page, ReadOptions
+from cs336_data.formats.pages import DEFAULT_OPTIONS, MAX_PAGE_BYTES, Damage, Page, ReadOptions, valid_utf8
 from cs336_data.formats.responses import fields_of, html_text, response_text
 from cs336_data.formats.streams import Buffer
 
 START = b"WARC/1."
 END = b"\r\n\r\n"
+BLANK_LINES = re.compile(rb"[\r\n]*")
 MAX_HEADER_BYTES = 1 << 20
 # One pass picks out the four fields that every page needs. It cannot fail after the first line, so never backtracks.
 HEADER = re.compile(
@@ -52,7 +53,7 @@ def records_of(chunks: Iterator[bytes], damage: Damage) -> Iterator[Record]:
     buffer, count = Buffer(chunks, damage), 0
     while buffer.fill(1):
         if buffer.data[buffer.at] in b"\r\n":
-            buffer.at = len(buffer.data) - len(buffer.data[buffer.at :].lstrip(b"\r\n"))
+            buffer.at = BLANK_LINES.match(buffer.data, buffer.at).end()  # type: ignore[union-attr]
             continue
         count += 1
         head_size = buffer.find(END, MAX_HEADER_BYTES)
@@ -60,7 +61,9 @@ def records_of(chunks: Iterator[bytes], damage: Damage) -> Iterator[Record]:
         if header is None or header[4] is None:
             cut = head_size < 0 and START.startswith(buffer.data[buffer.at : buffer.at + len(START)])
             damage.note(f"record {count} is cut short" if cut else f"record {count} has no valid WARC header")
-            buffer.at += max(head_size, 1) if header or head_size >= 0 else len(buffer.data) - buffer.at
+            # Of several starts before one blank line, only the last can be a record's.
+            searched = buffer.at + (head_size if head_size >= 0 else MAX_HEADER_BYTES)
+            buffer.at = max(buffer.data.rfind(START, buffer.at, searched), buffer.at + 1)
             buffer.skip_to(START)
             continue
         kind, url, languages, digits = header.groups(b"")
@@ -84,12 +87,7 @@ def page_of(record: Record, options: ReadOptions = DEFAULT_OPTIONS, *, number: i
     """The page that a record holds. None for the other records: requests, metadata, DNS answers, logs."""
     kind, url, languages, _, body = record
     if kind == "conversion" and body is not None:
-        if not body.isascii():
-            try:
-                body.decode()
-            except UnicodeDecodeError:
-                body = body.decode(errors="replace").encode()
-        return Page(number, url, body, languages)
+        return Page(number, url, valid_utf8(body), languages)
     if kind != "conversion" and (kind not in ("response", "resource") or url.startswith(("dns:", "metadata:"))):
         return None
     if body is None:
