@@ -69,7 +69,7 @@ def _hash_blocks(starts: Ints, hashes: Hashes, line_ends: Ints, paragraphs: bool
         while word < len(starts) and starts[word] < line_ends[line]:
             state = (state + hashes[word]) * ODD
             word += 1
-        state = mix(state)
+        state = mix(state) if word > line_start else state
         if word > start and (not paragraphs or word == line_start or word == len(starts)):
             keys[count], places[count] = state, start
             count, state, start = count + 1, np.uint64(0), word

@@ -1,0 +1,84 @@
+import string
+import unicodedata
+
+import numpy as np
+import pytest
+
+from cs336_data.groups import repeated
+from cs336_data.line_dedup import hash_lines
+from cs336_data.normalise import ngrams, normalised_words
+from cs336_data.text import Texts, slices_of
+from tests.random_text import random_texts, same_classes, split
+
+TEXTS = random_texts(1500)
+
+
+def test_words_are_what_str_split_gives():
+    texts = Texts.of(TEXTS)
+    words, expected = texts.words, [word for text in TEXTS for word in text.split()]
+    assert (words.last - words.first).tolist() == [len(text.split()) for text in TEXTS]
+    assert Texts(texts.data, words.starts, words.ends).strings() == expected
+    assert words.characters.tolist() == [len(word) for word in expected]
+    assert words.has_letter.tolist() == [any(map(str.isalpha, word)) for word in expected]
+    assert same_classes(expected, words.hashes)
+
+
+def test_a_line_ends_only_at_a_line_feed():
+    order = np.random.default_rng(0).permutation(len(TEXTS))[:700]
+    lines, offsets = Texts.of(TEXTS).take(order).lines()
+    assert split(lines.strings(), offsets) == [TEXTS[at].split("\n") for at in order]
+    keep = np.arange(len(lines)) % 3 > 0
+    kept = split([line if wanted else None for line, wanted in zip(lines.strings(), keep, strict=True)], offsets)
+    assert lines.join_lines(offsets, keep).strings() == ["\n".join(x for x in own if x is not None) for own in kept]
+
+
+def test_string_operations_match_pythons():
+    texts, marks = Texts.of(TEXTS), ("...", "…", "a", "中")
+    assert texts.strip().strings() == [text.strip() for text in TEXTS]
+    assert texts.characters().tolist() == [len(text) for text in TEXTS]
+    assert texts.ends_with(marks).tolist() == [text.endswith(marks) for text in TEXTS]
+    assert texts.starts_with(marks).tolist() == [text.startswith(marks) for text in TEXTS]
+
+
+def test_taking_texts_keeps_their_words():
+    texts = Texts.of(["a b", "c", "d e f"])
+    assert len(texts.words.hashes) == 6
+    taken = texts.take(np.array([True, False, True])).words
+    assert (taken.first.tolist(), taken.last.tolist()) == ([0, 3], [2, 6])
+
+
+def test_slices_respect_the_limit_and_cover_everything():
+    assert [(s.start, s.stop) for s in slices_of(np.array([3, 3, 20, 0, 5, 2]), 6)] == [(0, 2), (2, 3), (3, 5), (5, 6)]
+
+
+def plain_normalise(text, gap):
+    folded = unicodedata.normalize("NFD", text.upper().casefold())
+    marks = {mark for mark in folded if unicodedata.category(mark)[0] == "P" or mark in string.punctuation}
+    return "".join(gap if mark in marks else mark for mark in folded if not unicodedata.combining(mark)).split()
+
+
+@pytest.mark.parametrize("gap", ["", " "])
+def test_normalised_words_and_their_ngrams(gap):
+    texts = [*TEXTS, "한국", unicodedata.normalize("NFD", "한국"), "STRASSE straße"]
+    expected = [plain_normalise(text, gap) for text in texts]
+    words, offsets = normalised_words(Texts.of(texts), punctuation_splits=bool(gap))
+    assert np.diff(offsets).tolist() == [len(own) for own in expected]
+    assert same_classes([word for own in expected for word in own], words)
+
+    grams = [[tuple(own[at : at + 3]) for at in range(max(len(own) - 2, bool(own)))] for own in expected]
+    hashes, offsets = ngrams(words, offsets, 3)
+    assert np.diff(offsets).tolist() == [len(own) for own in grams]
+    assert same_classes([gram for own in grams for gram in own], hashes)
+
+
+def test_line_hashes_tell_lines_apart():
+    lines = random_texts(
+        6000, pieces=["a", "A", "@", "`", "[", "z", "Z", "é", "É", "\x80", "\0", "K", "k", "Longer words "], longest=7
+    )
+    assert same_classes(lines, hash_lines(Texts.of(lines)))
+    assert same_classes([line.lower() for line in lines], hash_lines(Texts.of(lines), ignore_case=True))
+
+
+def test_repeated_keys_come_in_order_of_rank():
+    rows, places = repeated(np.array([7, 3, 7, 5, 3, 7], np.uint64), np.array([2, 9, 0, 1, 4, 1], np.uint64))
+    assert (rows.tolist(), places.tolist()) == ([4, 1, 2, 5, 0], [0, 1, 0, 1, 2])
