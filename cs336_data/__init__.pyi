@@ -1,5 +1,8 @@
+from .dedup_files import deduplicate_documents as deduplicate_documents
+from .dedup_files import deduplicate_lines as deduplicate_lines
 from .errors import DataError as DataError
 from .errors import UsageError as UsageError
+from .export import export_run as export_run
 from .extract import extract_text as extract_text
 from .gopher import passes_gopher as passes_gopher
 from .job import Run as Run
@@ -8,4 +11,9 @@ from .langid import identify_language as identify_language
 from .pii import mask_emails as mask_emails
 from .pii import mask_ips as mask_ips
 from .pii import mask_phone_numbers as mask_phone_numbers
+from .pipeline.recipe import Recipe as Recipe
+from .pipeline.recipe_files import load_recipe as load_recipe
+from .quality import classify_quality as classify_quality
 from .text import Texts as Texts
+from .toxicity import classify_nsfw as classify_nsfw
+from .toxicity import classify_toxic_speech as classify_toxic_speech

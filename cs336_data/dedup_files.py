@@ -1,0 +1,161 @@
+"""Deduplication of loose text files, as the assignment poses it. Compression follows each file's extension."""
+
+import codecs
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+import numpy as np
+from xopen import xopen
+
+from cs336_data.errors import DamagedInput, UsageError
+from cs336_data.groups import repeated
+from cs336_data.kernels import Hashes, seeded
+from cs336_data.line_dedup import hash_lines
+from cs336_data.minhash import Clusters, MinHasher, candidate_pairs, jaccard
+from cs336_data.text import BATCH_BYTES, NEWLINE, Texts, utf8
+
+Location = str | PathLike[str]
+LEADERS = 64
+"""A file is compared with at most this many others in each bucket. Smaller buckets are compared in full."""
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+
+
+def deduplicate_lines(input_files: Iterable[Location], output_directory: Location) -> None:
+    """Rewrite each file into the folder without any line that occurs more than once in all of them.
+
+    Other bytes stay as they are. A line's ending, and a byte order mark, are not part of what is compared.
+    """
+    paths = _checked(input_files, Path(output_directory))
+    parts = [_line_hashes(lines) for path in paths for lines in _lines_of(path)]
+    hashes = np.concatenate([np.empty(0, np.uint64), *parts])
+    keep, start = np.ones(len(hashes), np.bool_), 0
+    keep[repeated(hashes)[0]] = False
+    with _staged(Path(output_directory)) as folder:
+        for path in paths:
+            with _open(folder / path.name, "wb") as file:
+                file.write(b"")  # Without a write, an empty .zst gets no frame and cannot be read.
+                for lines in _lines_of(path):
+                    file.write(lines.take(keep[start : start + len(lines)]).pack().data.data)
+                    start += len(lines)
+
+
+def deduplicate_documents(
+    input_files: Iterable[Location],
+    output_directory: Location,
+    *,
+    hashes: int = 112,
+    bands: int = 14,
+    ngram: int = 5,
+    threshold: float = 0.8,
+    seed: int = 0,
+) -> list[Path]:
+    """Copy into the folder one file, drawn by the seed, of each cluster of near-duplicates. Returns the copies."""
+    hasher = MinHasher(hashes=hashes, bands=bands, ngram=ngram, seed=seed)
+    if not 0 <= threshold <= 1:
+        raise UsageError(f"the Jaccard threshold is {threshold}, and must be from 0 to 1")
+    paths = sorted(_checked(input_files, Path(output_directory)), key=lambda path: path.name)
+    survivors = [paths[number] for number in _distinct_documents(paths, hasher, threshold)]
+    with _staged(Path(output_directory)) as folder:
+        for path in survivors:
+            (folder / path.name).write_bytes(path.read_bytes())
+    return [Path(output_directory, path.name) for path in survivors]
+
+
+def _distinct_documents(paths: list[Path], hasher: MinHasher, threshold: float) -> list[int]:
+    if not paths:
+        return []
+    parts = [(texts.hashes(), hasher.band_keys(texts)) for texts in _documents_of(paths)]
+    contents, keys = (np.concatenate(column) for column in zip(*parts, strict=True))
+    ranks = seeded(contents, hasher.seed)
+    # Exact copies go first, so that any number of them cost no comparison.
+    distinct = np.sort(np.unique(contents, return_index=True)[1])
+    owners = np.repeat(distinct, hasher.bands)
+    rows, places = repeated(keys[distinct].ravel(), ranks[owners])
+    involved = np.unique(owners[rows]).tolist()
+    sets = (own for texts in _documents_of(paths[number] for number in involved) for own in hasher.shingle_sets(texts))
+    shingles = dict(zip(involved, sets, strict=True))
+
+    clusters = Clusters(ranks)
+    for members, leaders in candidate_pairs(rows, places, LEADERS):
+        ones, others = np.divmod(np.unique(owners[members] * len(paths) + owners[leaders]), len(paths))
+        apart = clusters.roots()[ones] != clusters.roots()[others]
+        ones, others = ones[apart], others[apart]
+        pairs = zip(ones.tolist(), others.tolist(), strict=True)
+        alike = np.array([jaccard(shingles[one], shingles[other]) >= threshold for one, other in pairs], np.bool_)
+        clusters.join(ones[alike], others[alike])
+    return distinct[clusters.roots()[distinct] == distinct].tolist()
+
+
+def _checked(input_files: Iterable[Location], output: Path) -> list[Path]:
+    paths: dict[str, Path] = {}
+    for path in map(Path, input_files):
+        if path.name in paths:
+            raise UsageError(f"{paths[path.name]} and {path} would both be written as {output / path.name}")
+        if not path.is_file():
+            raise UsageError(f"{path}: no such file")
+        paths[path.name] = path
+    if existing := [output / name for name in paths if (output / name).exists()]:
+        inputs = {path.resolve() for path in paths.values()}
+        if clash := next((path for path in existing if path.resolve() in inputs), None):
+            raise UsageError(f"{clash}: the output would overwrite an input. Give another folder")
+    return list(paths.values())
+
+
+@contextmanager
+def _staged(output: Path) -> Iterator[Path]:
+    """A folder whose files move into `output` only if all of them were written."""
+    output.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=output, prefix=".") as folder:
+        yield Path(folder)
+        for file in list(Path(folder).iterdir()):
+            file.replace(output / file.name)
+
+
+def _open(path: Path, mode: str) -> IO[bytes]:
+    suffix = path.suffix.lower()
+    # With threads, xopen takes a cut .zst file for a whole one.
+    return xopen(path, mode, format=suffix[1:], threads=0) if suffix in COMPRESSED else path.open(mode)  # type: ignore[call-overload]
+
+
+def _chunks_of(path: Path) -> Iterator[bytes]:
+    """The file in pieces that end where a line does."""
+    with _open(path, "rb") as file:
+        try:
+            chunk = file.read(BATCH_BYTES)
+            if chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                raise ValueError("this is UTF-16; save the file as UTF-8")
+            while chunk:
+                yield chunk + file.readline()
+                chunk = file.read(BATCH_BYTES)
+        except Exception as error:  # Each decompressor has errors of its own.
+            raise DamagedInput(f"{path}: {error}") from error
+
+
+def _documents_of(paths: Iterable[Path]) -> Iterator[Texts]:
+    batch, size = [], 0
+    for path in paths:
+        batch.append(utf8(b"".join(_chunks_of(path)).decode("utf-8-sig", "replace")))
+        size += len(batch[-1])
+        if size >= BATCH_BYTES:
+            yield Texts.of(batch)
+            batch, size = [], 0
+    yield Texts.of(batch)
+
+
+def _lines_of(path: Path) -> Iterator[Texts]:
+    """Batches of lines, each with its ending."""
+    for chunk in _chunks_of(path):
+        data = np.frombuffer(chunk, np.uint8)
+        ends = np.append(np.flatnonzero(data[:-1] == NEWLINE) + 1, len(data))
+        yield Texts.packed(data, np.append(0, ends))
+
+
+def _line_hashes(lines: Texts) -> Hashes:
+    starts, ends = lines.starts.copy(), lines.ends - (lines.data[lines.ends - 1] == NEWLINE)
+    starts[0] += len(codecs.BOM_UTF8) * (lines.data[:3].tobytes() == codecs.BOM_UTF8)
+    ends -= (ends > starts) & (lines.data[ends - 1] == ord("\r"))
+    return hash_lines(Texts(lines.data, starts, ends))
