@@ -68,3 +68,22 @@ def run(
     with claim(path) as folder:
         build_corpus(sources, folder, settings, executor or Pool(workers), progress)
         return Run(path, read_summary(path))
+
+
+def run_demo(out: Path, *, workers: int | None = None, progress: Progress | None = None) -> Run:
+    """Write a synthetic `crawl/` and `target.jsonl` into a folder, and run the default recipe on them into `run/`."""
+    from cs336_data import demo
+
+    with claim(out):
+        # Written once, so that running the demo again shows a resumed run.
+        if not (out / "target.jsonl").exists():
+            demo.write_crawl(out / "crawl")
+            demo.write_target(out / "target.jsonl")
+    return run(
+        out / "crawl",
+        out / "run",
+        target=out / "target.jsonl",
+        overrides={"url_dedup.max_per_domain": 40, "url.block": ["daily-roundup.example/sport"]},
+        workers=workers,
+        progress=progress,
+    )
