@@ -1,17 +1,32 @@
 """Queries on a run's Parquet files. Every count that the project reports comes from here."""
 
 import glob
+import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
+from cs336_data.pipeline.pool import available_cpus
+
 TABLES = ("ledger", "documents", "sample")
+MOST_THREADS = 4  # They share the memory limit.
 
 
 def connect(run: Path) -> duckdb.DuckDBPyConnection:
     """A database with the views `ledger`, `documents` and `sample`, each if the run has such files."""
-    database = duckdb.connect(config={"memory_limit": "1GB", "autoinstall_known_extensions": False})
+    database = duckdb.connect(
+        config={
+            "memory_limit": "1GB",
+            "threads": min(available_cpus(), MOST_THREADS),
+            # DuckDB makes this folder only if a query spills. Its own choice is the working directory.
+            "temp_directory": str(Path(tempfile.gettempdir(), f"cs336-data-{os.urandom(6).hex()}")),
+            "autoinstall_known_extensions": False,
+            "parquet_metadata_cache": True,
+        }
+    )
+    database.execute("SET enable_progress_bar = false")
     for table in TABLES:
         if any((run / table).glob("*.parquet")):
             files = f"{glob.escape(str((run / table).absolute()))}/*.parquet"

@@ -49,13 +49,20 @@ class Sampler:
                     self._examples.get(cause, []), order[verdicts.codes[order] == code], EXAMPLES
                 )
 
+    def _weights(self, sample: list[Drawn]) -> dict[int, float]:
+        return {drawn.page.record: self._seen / len(sample) for drawn in sample}
+
     def write(self, path: Path, filters: Mapping[str, Filter]) -> None:
-        """`weight` is how many of the input's pages a row stands for, and 0 for a page that is only an example."""
+        """`weight` is how many of the input's pages a row stands for, and 0 for a page that is only an example.
+
+        `text_weight` is the same among the rows that have their text, and null for the others.
+        """
         if not self._sample:
             return
         examples = [drawn for group in self._examples.values() for drawn in group]
-        with_text = {drawn.page.record for drawn in self._sample[: -(-self._size // WITH_TEXT)] + examples}
-        weights = dict.fromkeys((drawn.page.record for drawn in self._sample), self._seen / len(self._sample))
+        weights = self._weights(self._sample)
+        with_text = {drawn.page.record: 0.0 for drawn in examples}
+        with_text |= self._weights(self._sample[: -(-self._size // WITH_TEXT)])
         chosen = {drawn.page.record: drawn for drawn in self._sample + examples}
 
         rows = []
@@ -66,6 +73,8 @@ class Sampler:
                 "id": np.array([chosen[page.record].id for page in pages], np.uint64),
                 **batch.identity(),
                 "weight": np.array([weights.get(page.record, 0.0) for page in pages]),
+                "text_weight": pa.array([with_text.get(page.record) for page in pages], pa.float64()),
+                "languages": pa.array([page.languages for page in pages], pa.string()),
                 "cleaned_bytes": sifted.texts.sizes,
             }
             for name, texts in (("text", batch.texts), ("cleaned", sifted.texts)):

@@ -1,0 +1,131 @@
+"""What happened to a page, in words, and the settings that would have kept it."""
+
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from typing import Any
+
+from cs336_data.pipeline.stages.record import FIRST_COLUMNS
+from cs336_data.report.results import Results, Row, finite, only
+
+BOOKKEEPING = {*FIRST_COLUMNS, "bytes", "hash", "text_hash", "duplicate_of", "similarity", "lines_removed"}
+DIGITS = 3
+
+# For each removal that no rule explains: its cause, and the setting that undoes it.
+CAUSES = {
+    "input.empty": ("it holds no text", ""),
+    "input.too_large": ("its record is over the size limit", ""),
+    "input.http_status": ("the server answered with an error or a redirect", ""),
+    "input.not_html": ("it is not HTML", ""),
+    "input.undecodable": ("its body could not be decoded", ""),
+    "input.html_too_complex": ("its HTML would take too long to parse", ""),
+    "url_dedup.one_per_url": ("another page has the same URL", "url_dedup.one_per_url=false"),
+    "url_dedup.max_per_domain": ("its domain has reached the cap", "url_dedup.max_per_domain=0"),
+    "near_dedup.exact_copy": ("another page has the same text", "near_dedup.enabled=false"),
+    "near_dedup.earlier_runs": ("an earlier run has it, or nearly the same text", "earlier_runs=[]"),
+    "line_dedup.only_repeated_lines": ("other pages have all of its lines", "line_dedup.enabled=false"),
+    "line_dedup.c4.min_sentences": (
+        "too few sentences are left without its repeated lines",
+        "line_dedup.enabled=false",
+    ),
+    "line_dedup.gopher.min_words": ("too few words are left without its repeated lines", "line_dedup.enabled=false"),
+}
+FLAGS = {
+    "language_header_unwanted": "the crawl's language header names no wanted language",
+    "url_blocked": "its URL is on the block list",
+    "url_not_allowed": "its URL is not on the allow list",
+    "c4_lorem_ipsum": "a sentence holds “lorem ipsum”",
+    "c4_curly_bracket": "a sentence holds a curly bracket",
+}
+
+
+def rules_of(filters: dict[str, Any]) -> list[Row]:
+    """A recipe's rules in the form that summary.json gives them."""
+    return [
+        {
+            "step": step,
+            "setting": rule.setting,
+            "column": f"{step}_{rule.measurement}",
+            "low": rule.low if rule.low > float("-inf") else None,
+            "high": rule.high if rule.high < float("inf") else None,
+            "only_if": rule.only_if and [f"{step}_{rule.only_if[0]}", rule.only_if[1]],
+        }
+        for step, step_filter in filters.items()
+        for rule in step_filter.rules()
+    ]
+
+
+def number(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def switch_of(rule: Row, key: str) -> str:
+    """The assignment that turns off a rule on a flag."""
+    return (
+        f"{key}=false" if rule["setting"].startswith("drop_") else f"{key.removesuffix(rule['setting'])}enabled=false"
+    )
+
+
+def _rounded(value: float, rounding: str) -> str:
+    return str(value) if isinstance(value, int) else repr(float(Context(DIGITS, rounding).create_decimal(repr(value))))
+
+
+def check(rule: Row, key: str, row: Row) -> Row | None:
+    """One rule against one page. None if the page was gone before it, or the rule is for other pages."""
+    value, low, high = row.get(rule["column"]), rule["low"], rule["high"]
+    if value is None or (rule["only_if"] and row[rule["only_if"][0]] != rule["only_if"][1]):
+        return None
+    under, over = low is not None and value < low, high is not None and value > high
+    name = rule["column"].removeprefix(f"{rule['step']}_").replace("_", " ")
+    result = {"step": rule["step"], "reason": rule["setting"], "setting": key, "measurement": rule["column"]}
+    result |= {"value": finite(value), "low": low, "high": high, "passed": not (under or over)}
+    if result["passed"]:
+        return result
+    if isinstance(value, bool):
+        return result | {"cause": FLAGS.get(rule["column"], f"it is flagged {name}"), "fix": switch_of(rule, key)}
+    bound = f"below the minimum of {number(low)}" if under else f"above the maximum of {number(high)}"
+    cause = f"{name} is {number(value)}, {bound}"
+    if rule["only_if"] and (label := row.get(f"{rule['step']}_label")) not in (None, rule["only_if"][1]):
+        cause = f"it reads as {label}; for {rule['only_if'][1]} its {cause}"
+    return result | {"cause": cause, "fix": f"{key}={_rounded(value, ROUND_FLOOR if under else ROUND_CEILING)}"}
+
+
+def verdict(row: Row, checks: list[Row]) -> Row:
+    """Why a page went, and assignments that get it past every rule that it is known to break."""
+    step, reason = row["step"], row["reason"]
+    if step is None:
+        return {"cause": None, "keep_with": []}
+    broken = [each for each in checks if not each["passed"]]
+    fixes = [each["fix"] for each in broken]
+    if decisive := next((each for each in broken if (each["step"], each["reason"]) == (step, reason)), None):
+        cause, fix = decisive["cause"], ""
+    elif (step, reason) == ("near_dedup", "threshold"):
+        cause, above = f"it is {row['similarity']:.1%} similar to another page", int(row["similarity"] * 100 + 1) / 100
+        fix = f"near_dedup.threshold={above}" if above <= 1 else "near_dedup.enabled=false"
+    elif reason == "empty" and step != "input":
+        cause, fix = "this step left none of its text", f"{step}.enabled=false"
+    else:
+        cause, fix = CAUSES.get(f"{step}.{reason}", (reason.replace("_", " "), ""))
+    return {"cause": cause, "keep_with": [] if step == "input" else list(dict.fromkeys(filter(None, [fix, *fixes])))}
+
+
+def fate_of(results: Results, row: Row, sampled: Row | None = None) -> Row:
+    """A ledger row, explained. Its row in the sample, if it has one, adds the measurements of later steps."""
+    measured = {
+        name: (sampled or {}).get(name) if value is None else value
+        for name, value in row.items()
+        if name not in BOOKKEEPING
+    }
+    found = (check(rule, results.setting(rule["step"], rule["setting"]), measured) for rule in results.rules)
+    checks = [each for each in found if each]
+    return {
+        "id": str(row["id"]),  # A string, because most JSON readers round a 64-bit number.
+        **only(row, ["url", "domain", "source", "record", "bytes", "step", "reason"]),
+        "kept": row["step"] is None,
+        **verdict(row, checks),
+        **only(row, ["tokens", "copies", "offsets", "lines_removed", "similarity"]),
+        "measurements": {name: finite(value) for name, value in measured.items() if value is not None},
+        "rules": checks,
+    }

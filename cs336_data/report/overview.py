@@ -1,0 +1,100 @@
+"""A run's totals: the funnel, languages, domains, duplicate clusters and selection."""
+
+from collections import Counter
+
+from cs336_data.langid import UNDETERMINED, header_codes
+from cs336_data.report.excerpts import masked, masked_urls
+from cs336_data.report.results import Results, Row, among
+
+TOP = 12
+BINS = 40
+
+
+def funnel(summary: Row) -> list[Row]:
+    """Each step with the pages that reached it, those it kept, and its share of all that were removed."""
+    left, discards, steps = summary["documents_in"], summary["documents_in"] - summary["documents_out"], []
+    for step in summary["steps"]:
+        share = step["removed"] / max(discards, 1)
+        steps.append(step | {"reached": left, "kept": left - step["removed"], "share_of_discards": share})
+        left -= step["removed"]
+    return steps
+
+
+def languages(results: Results) -> Row:
+    """Pages by language. `read` is estimated from the sample, because the ledger has no label for an early cut."""
+    label = "language_label" if "language_label" in results.columns else f"'{UNDETERMINED}'"
+    read, kept = Counter[str](), Counter[str]()
+    if results.has("sample"):
+        short = {codes[0]: code for code, codes in header_codes().items()}
+        query = f"""SELECT {label} AS label, trim(split_part(languages, ',', 1)) AS header, sum(weight) AS pages
+            FROM sample WHERE weight > 0 GROUP BY ALL"""
+        for row in results.rows(query):
+            header = short.get(row["header"].lower(), UNDETERMINED)
+            read[header if row["label"] == UNDETERMINED else row["label"]] += row["pages"]
+    if "language_label" in results.columns:
+        query = "SELECT language_label AS label, count(*) AS pages FROM ledger WHERE step IS NULL GROUP BY ALL"
+        kept.update({row["label"]: row["pages"] for row in results.rows(query)})
+    return {
+        name: [
+            {"language": code, "pages": round(counts[code])} for code in sorted(counts, key=lambda c: (-counts[c], c))
+        ]
+        for name, counts in (("read", read), ("kept", kept))
+    }
+
+
+def domains(results: Results) -> list[Row]:
+    """The top domains of what was kept (`step` is None), by tokens, and of what each step removed, by pages."""
+    groups = results.rows(
+        f"""SELECT step, count(*) AS domains,
+            min_by({{domain: domain, pages: pages, tokens: tokens}}, (-tokens, -pages, domain), {TOP}) AS top
+        FROM (SELECT step, domain, count(*) AS pages, coalesce(sum(tokens * copies), 0)::BIGINT AS tokens
+            FROM ledger GROUP BY ALL) GROUP BY step"""
+    )
+    entries = [entry for group in groups for entry in group["top"]]
+    for entry, shown in zip(entries, masked_urls([entry["domain"] for entry in entries]), strict=True):
+        entry["domain"] = shown
+    return sorted(groups, key=lambda group: [None, *results.steps].index(group["step"]))
+
+
+def clusters(results: Results) -> list[Row]:
+    """The largest groups of duplicates. A copy's page may itself have lost to a near-copy, so chains are followed."""
+    found = results.rows(
+        f"""WITH lost AS MATERIALIZED (SELECT id, duplicate_of, similarity FROM ledger WHERE duplicate_of IS NOT NULL)
+        SELECT coalesce(c.duplicate_of, b.duplicate_of, a.duplicate_of) AS id, count(*) AS removed,
+            count(*) FILTER (a.similarity IS NULL) AS same_url, count(*) FILTER (a.similarity = 1) AS same_text,
+            min(a.similarity) AS least_similarity, min(a.id) AS member
+        FROM lost a LEFT JOIN lost b ON a.duplicate_of = b.id LEFT JOIN lost c ON b.duplicate_of = c.id
+        GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {TOP}"""
+    )
+    wanted = among(row[name] for row in found for name in ("id", "member"))
+    rows = results.rows(f"SELECT id, url FROM ledger WHERE {wanted}") if found else []
+    urls = dict(zip((row["id"] for row in rows), masked_urls([row["url"] for row in rows]), strict=True))
+    return [row | {"id": str(row["id"]), "url": urls.get(row["id"]), "member": urls[row["member"]]} for row in found]
+
+
+def selection(results: Results) -> Row | None:
+    """What selection reported, with the ledger's tokens by score and by number of copies."""
+    if not results.summary["selection"]:
+        return None
+    copies = results.rows(
+        """SELECT copies, count(*) AS pages, sum(tokens) AS tokens FROM ledger WHERE tokens IS NOT NULL
+        GROUP BY ALL ORDER BY 1"""
+    )
+    scores: list[Row] = []
+    if "select_score" in results.columns:
+        scored = "FROM ledger WHERE isfinite(select_score)"
+        low, high = results.rows(f"SELECT quantile_cont(select_score, [0.002, 0.998]) AS r {scored}")[0]["r"] or (0, 0)
+        width = (high - low) / BINS or 1
+        scores = results.rows(
+            f"""SELECT bin, $1 + $2 * bin AS score, sum(tokens) AS offered, sum(tokens * copies) AS written
+            FROM (SELECT greatest(0, least({BINS - 1}, floor((select_score - $1) / $2))) AS bin, tokens, copies {scored})
+            GROUP BY bin ORDER BY bin""",
+            low,
+            width,
+        )
+    return {"summary": results.summary["selection"], "copies": copies, "scores": scores}
+
+
+def masked_damage(damaged: list[Row]) -> list[str]:
+    """A cause may quote the input, and a remote file's address may end in a key."""
+    return masked([f"{each['file'].partition('?')[0].rpartition('/')[2]}: {each['cause']}" for each in damaged])

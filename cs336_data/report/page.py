@@ -1,0 +1,62 @@
+"""report.html: one file that holds its data, style and script, and that may load nothing."""
+
+import base64
+import hashlib
+import json
+from pathlib import Path
+from string import Template
+
+from cs336_data.atomic import atomic_path
+from cs336_data.pipeline.folder import REPORT
+from cs336_data.report import overview
+from cs336_data.report.examples import examples
+from cs336_data.report.results import Location, Row, only, open_run
+from cs336_data.report.what_if import what_if
+
+STATIC = Path(__file__).with_name("static")
+SCRIPTS = ("elements.js", "estimate.js", "thresholds.js", "examples.js", "sections.js")
+TOTALS = ("documents_in", "documents_out", "bytes_in", "tokens", "distinct_tokens", "lines_removed")
+MOST_DAMAGED = 50
+
+
+def report_data(run: Location) -> Row:
+    """Everything that the page shows. Contact details are masked, and no folder of this machine is named."""
+    with open_run(run) as results:
+        summary = results.summary
+        return {
+            "name": results.folder.resolve().name,
+            **only(summary, [*TOTALS, "warnings", "stages", "versions"]),
+            "models": {setting: pin.rpartition("/")[2] for setting, pin in summary["models"].items()},
+            "inputs": len(summary["inputs"]),
+            "damaged_inputs": len(summary["damaged"]),
+            "damaged": overview.masked_damage(summary["damaged"][:MOST_DAMAGED]),
+            "funnel": overview.funnel(summary),
+            "languages": overview.languages(results),
+            "domains": overview.domains(results),
+            "clusters": overview.clusters(results),
+            "selection": overview.selection(results),
+            "examples": examples(results),
+            "what_if": what_if(results),
+        }
+
+
+def render(data: Row) -> str:
+    def source(name: str) -> str:
+        return (STATIC / name).read_text(encoding="utf-8")
+
+    script = "\n".join(map(source, SCRIPTS))
+    return Template(source("report.html")).substitute(
+        style=source("report.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        # Without a "<", nothing in the data can end its element. The script writes it to the page only as text.
+        data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
+    )
+
+
+def write_report(run: Location, data: Row | None = None) -> Path:
+    """Write RUN/report.html, and return its path."""
+    page, path = render(data or report_data(run)), Path(run).expanduser() / REPORT
+    with atomic_path(path) as temporary:
+        temporary.write_text(page, encoding="utf-8", newline="\n")
+    return path

@@ -1,0 +1,94 @@
+"""A finished run, open for queries."""
+
+import math
+import tomllib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from cs336_data.errors import DataError
+from cs336_data.pipeline.folder import read_summary
+from cs336_data.pipeline.ledger import connect
+
+Row = dict[str, Any]
+Location = str | PathLike[str]
+
+UNIFORM = "(hash({key}, {seed}::UBIGINT) + 1.0) / 18446744073709551617.0"
+"""SQL for a seeded draw in (0, 1)."""
+
+
+class Results:
+    def __init__(self, folder: Path, summary: Row, database: duckdb.DuckDBPyConnection) -> None:
+        self.folder, self.summary, self._database = folder, summary, database
+        self.steps: list[str] = [step["name"] for step in summary["steps"]]
+        self.rules: list[Row] = summary["rules"]
+
+    def rows(self, query: str, *parameters: Any) -> list[Row]:
+        """Text from a page or from the user goes in `parameters`, never in the query."""
+        names = [column[0] for column in self._database.execute(query, parameters).description]
+        return [dict(zip(names, row, strict=True)) for row in self._database.fetchall()]
+
+    def arrays(self, query: str) -> dict[str, Any]:
+        return self._database.execute(query).fetchnumpy()
+
+    def pages(self, ids: Iterable[int]) -> dict[int, Row]:
+        """Whole ledger rows, by id."""
+        return {row["id"]: row for row in self.rows(f"FROM ledger WHERE {among(ids)}")}
+
+    def has(self, table: str) -> bool:
+        return any((self.folder / table).glob("*.parquet"))
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return self._database.table("ledger").columns
+
+    @cached_property
+    def recipe(self) -> Row:
+        """As written, so it can be read after its models and files have gone."""
+        try:
+            return tomllib.loads((self.folder / "recipe.toml").read_text(encoding="utf-8"))
+        except tomllib.TOMLDecodeError as error:
+            raise DataError(f"{self.folder / 'recipe.toml'}: not valid TOML: {error}") from None
+
+    def setting(self, step: str, name: str) -> str:
+        """The key that `--set` takes."""
+        return f"custom.{step}.{name}" if step in self.recipe.get("custom", ()) else f"{step}.{name}"
+
+
+@contextmanager
+def open_run(run: Location) -> Iterator[Results]:
+    folder = Path(run).expanduser()
+    summary = read_summary(folder)
+    try:
+        with connect(folder) as database:
+            results = Results(folder, summary, database)
+            if not results.has("ledger"):
+                raise DataError(f"{folder}: its ledger/ folder is missing or empty. Run the job again to restore it")
+            yield results
+    except (duckdb.IOException, duckdb.InvalidInputException) as error:
+        raise DataError(f"{folder}: cannot read its Parquet files: {str(error).splitlines()[0]}") from None
+
+
+def among(ids: Iterable[int], column: str = "id") -> str:
+    """A condition on ids. Spelled out, because DuckDB binds a list slowly and then cannot filter as it scans."""
+    return f"{column} IN ({', '.join(f'{int(each)}::UBIGINT' for each in ids) or 'NULL'})"
+
+
+def quoted(column: str) -> str:
+    return '"' + column.replace('"', '""') + '"'
+
+
+def finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, and a user's filter may return them."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else math.copysign(1e308, value)
+    return value
+
+
+def only(row: Row, names: Sequence[str]) -> Row:
+    return {name: row.get(name) for name in names}

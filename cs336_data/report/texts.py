@@ -1,0 +1,69 @@
+"""Where a page's text comes from: the sample, the documents, or the input file if it still holds that page."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from cs336_data.errors import DataError
+from cs336_data.formats import Page, ReadOptions, read_pages
+from cs336_data.formats.streams import is_url
+from cs336_data.pipeline.batches import Batch
+from cs336_data.pipeline.sample import LONGEST_TEXT
+from cs336_data.report.results import Results, Row, among
+
+
+@dataclass
+class Versions:
+    """A page's text at three points. Each is None where it is not to be had."""
+
+    raw: str | None = None
+    cleaned: str | None = None
+    """After every filter that rewrites, whether or not the page got that far."""
+    final: str | None = None
+    """As in train.bin."""
+    languages: str = ""
+    sampled: Row | None = None
+
+
+def versions_of(results: Results, rows: Sequence[Row], *, read_inputs: bool = True) -> dict[int, Versions]:
+    """The texts of some ledger rows, by id."""
+    found = {row["id"]: Versions() for row in rows}
+    for each in results.rows(f"FROM sample WHERE {among(found)}") if results.has("sample") else ():
+        found[each["id"]] = Versions(each["text"], each["cleaned"], None, each["languages"], each)
+
+    to_fetch = []
+    for row in rows:
+        versions = found[row["id"]]
+        if row["step"] is None and not row["lines_removed"] and _is_whole(versions.cleaned):
+            versions.final = versions.cleaned
+        elif row["step"] is None:
+            to_fetch.append(row["id"])
+    if to_fetch and results.has("documents"):
+        for each in results.rows(f"SELECT id, text FROM documents WHERE {among(to_fetch)}"):
+            found[each["id"]].final = each["text"]
+
+    by_source: dict[str, dict[int, Row]] = defaultdict(dict)
+    for row in rows:
+        if read_inputs and not _is_whole(found[row["id"]].raw) and not is_url(row["source"]):
+            by_source[row["source"]][row["record"]] = row
+    for source, wanted in by_source.items():
+        for page in _pages_at(source, wanted, ReadOptions(**results.recipe["input"])):
+            if int(Batch([page]).hashes[0]) == wanted[page.record]["hash"]:
+                versions = found[wanted[page.record]["id"]]
+                versions.raw, versions.languages = page.text.decode(), page.languages
+    return found
+
+
+def _is_whole(text: str | None) -> bool:
+    return text is not None and len(text) < LONGEST_TEXT
+
+
+def _pages_at(source: str, records: Collection[int], options: ReadOptions) -> Iterator[Page]:
+    last = max(records)
+    with suppress(DataError, OSError):  # The file has gone or changed, and the caller says so.
+        for page in read_pages(source, options):
+            if page.record in records:
+                yield page
+            if page.record >= last:
+                return
