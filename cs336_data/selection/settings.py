@@ -1,22 +1,108 @@
 """The recipe's `[select]` section."""
 
-from typing import Self
+import re
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cs336_data import pins
-from cs336_data.settings import Settings
+from cs336_data.errors import UsageError
+from cs336_data.selection.scorers.base import Scorer
+from cs336_data.selection.scorers.classifier import TargetClassifier
+from cs336_data.selection.scorers.dsir import Dsir
+from cs336_data.selection.scorers.matching import Matching
+from cs336_data.selection.scorers.ngram import CrossEntropy, Perplexity
+from cs336_data.selection.target import pin_texts
+from cs336_data.settings import Settings, Share
+
+MOST_COPIES = 1000
+UNITS = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
+
+
+def parse_tokens(text: str) -> int:
+    """A count such as `13.1B`, `500M`, `6e6` or `1,000,000`. Empty gives 0."""
+    if not text:
+        return 0
+    match = re.fullmatch(
+        r"((?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?(?:e\+?\d\d?)?) ?([kmbgt]?)", text.lower().replace("_", "")
+    )
+    count = int(Decimal(match[1].replace(",", "")) * UNITS[match[2]]) if match else 0
+    if not 1 <= count <= 10**15:
+        raise ValueError("give a number of tokens from 1 to 1000T, such as 13.1B or 500M")
+    return count
+
+
+def _as_text(value: Any) -> Any:
+    return str(value).strip() if type(value) in (int, float, str) else value
+
+
+def _checked(text: str) -> str:
+    parse_tokens(text)
+    return text
+
+
+Weight = Annotated[float, Field(ge=0, le=MOST_COPIES)]
 
 
 class Select(Settings):
     """Make the corpus resemble a target, and keep the target out of it."""
 
     target: tuple[str, ...] = ()
-    """Text to resemble and never to contain."""
+    """Text to resemble and never to contain: files or folders in any input format, `.bin` files of GPT-2 ids, or
+    `paloma` for the fetched validation set."""
     exclude: tuple[str, ...] = ()
     """Other text never to contain, such as evaluation sets."""
-    tokens: str = ""
-    """Tokens that the training run will draw, such as 13.1B."""
+    min_quote_words: int = Field(1, ge=1, le=13)
+    """A document of the target or the exclusions with fewer words than this is not looked for."""
+    tokens: Annotated[str, BeforeValidator(_as_text), AfterValidator(_checked)] = ""
+    """Tokens that the training run will draw, such as 13.1B. Empty means as many as the pool has."""
+    max_views: float = Field(4.0, ge=1, le=MOST_COPIES)
+    """How often the trainer may expect to see a page. If the pool is too small for that, each page gets one copy."""
+    oversize: float = Field(2.0, ge=1, le=16)
+    """train.bin is about this many times the budget, or the pool if that is smaller. A trainer that draws random
+    windows then sees more distinct pages. Use 1 for a trainer that reads in order."""
+    scorers: tuple[Literal["match", "dsir", "perplexity", "cross_entropy", "classifier"], ...] = ("match",)
+    """The subsections whose scores, times their strengths, are added up. With none, the target is only kept out."""
+    sample_tokens: int = Field(16_000_000, ge=1000, le=1 << 28)
+    """Tokens of the pool, and of the target, that a scorer is fitted on."""
+    gumbel: bool = False
+    """Add Gumbel noise to the score, which makes keeping the best a draw without replacement, as in DSIR."""
+    tiers: tuple[tuple[Share, Weight], ...] = ()
+    """In place of soft weights: [share of the pool's tokens, copies], from the best pages down. The rest is dropped."""
+    input_weights: dict[str, Weight] = {}
+    """Weights for inputs, by file, folder or glob. An input that none names weighs 1."""
+    host_weight: Weight = 1.0
+    """The weight of a page from a host of the target's URLs, or of `host_files`."""
+    host_files: tuple[str, ...] = ()
+    """Files of more such hosts, one to a line."""
+    harm_weight: Share = 1.0
+    """The weight of a page whose `harm_score` is 1. It falls from 1 to this in a straight line."""
+    sites_together: bool = False
+    """Write a domain's pages that have equal copies next to each other, since windows cross document borders."""
+
+    match: Matching = Field(default_factory=Matching)
+    dsir: Dsir = Field(default_factory=Dsir)
+    perplexity: Perplexity = Field(default_factory=Perplexity)
+    cross_entropy: CrossEntropy = Field(default_factory=CrossEntropy)
+    classifier: TargetClassifier = Field(default_factory=TargetClassifier)
+
+    @model_validator(mode="after")
+    def _tiers_fit(self) -> Self:
+        if sum(share for share, _ in self.tiers) > 1 + 1e-9:
+            raise ValueError("the shares of the tiers add up to more than 1")
+        return self
+
+    @property
+    def budget(self) -> int:
+        return parse_tokens(self.tokens)
+
+    def scorers_in_use(self) -> dict[str, Scorer]:
+        return {name: getattr(self, name) for name in self.scorers if self.target}
 
     def pinned(self) -> Self:
-        return self.model_copy(
-            update={name: tuple(map(pins.pin_file, getattr(self, name))) for name in ("target", "exclude")}
-        )
+        if (self.tiers or self.gumbel) and not self.scorers_in_use():
+            raise UsageError("select.tiers and select.gumbel rank pages by a score, so they need --target and a scorer")
+        texts = {"target": pin_texts(self.target), "exclude": pin_texts(self.exclude)}
+        scorers = {name: scorer.pinned() for name, scorer in self.scorers_in_use().items()}
+        return self.model_copy(update={**texts, **scorers, "host_files": tuple(map(pins.pin_file, self.host_files))})

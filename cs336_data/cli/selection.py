@@ -1,0 +1,31 @@
+"""The part of a run's closing table that tells what selection did."""
+
+from typing import Any
+
+from cs336_data.cli.output import print_table, say
+
+
+def print_selection(summary: dict[str, Any]) -> None:
+    """Takes the whole of summary.json, and prints nothing for a run that selected nothing."""
+    selection = summary.get("selection") or {}
+    if target := selection.get("target"):
+        rows = [
+            (step["step"], f"{step['share']:.1%}", next(iter(step["settings"])))
+            for step in selection["target_filters"]
+            if step["share"]
+        ]
+        if rows:
+            print_table(["filter", ">would remove of the target", "mostly by"], rows)
+        say(
+            f"The filters would keep {target['kept_by_filters']:.1%} of the target's {target['documents']:,} documents."
+        )
+    if quotes := selection.get("decontamination"):
+        say(
+            f"Decontamination removed {quotes['pages_removed']:,} pages ({quotes['tokens_removed']:,} tokens), "
+            f"{quotes['pages_removed_by_short']:,} of them for a document of under {quotes['run_words']} words."
+        )
+    if (copies := selection.get("copies")) and copies["most_views"]:
+        say(
+            f"A page has up to {copies['table'][-1]['copies']:,} copies. Drawing {copies['budget']:,} tokens, "
+            f"the trainer can expect to see one {copies['most_views']:.2g} times at most."
+        )

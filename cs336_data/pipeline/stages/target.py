@@ -1,0 +1,191 @@
+"""The start of selection: read the target and the exclusions, and find the pages that quote them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cs336_data import urls
+from cs336_data.formats import ReadOptions
+from cs336_data.kernels import Ints, mix
+from cs336_data.pipeline.filters.base import Filter, Pages
+from cs336_data.pipeline.filters.pii import Pii
+from cs336_data.pipeline.recipe import Recipe
+from cs336_data.pipeline.sieve import sift
+from cs336_data.pipeline.stages.tokenize import Documents
+from cs336_data.pipeline.tasks import Done, Runner
+from cs336_data.selection.examples import Examples, joined, load_arrays, save_arrays
+from cs336_data.selection.quotes import RUN_WORDS, find_quotes, index_quotes
+from cs336_data.selection.target import Reference, held_out, read_reference
+from cs336_data.text import Texts
+from cs336_data.tokenizer import load_tokenizer
+
+VERSION = 1
+MOST_QUOTED = 10
+FILE, RECORD, WORDS = range(3)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive shards, and the task that decontaminated them."""
+
+    documents: Sequence[Documents]
+    screened: Done | None
+
+    def quoted(self, documents: Documents) -> Ints:
+        """For each document, the protected one that it quotes, or -1."""
+        if self.screened is None:
+            return np.full(documents.count, -1)
+        return load_arrays(self.screened.folder, f"{documents.shard.number}")[0]
+
+
+def prepare_target(runner: Runner, recipe: Recipe, *, with_text: bool) -> Done:
+    """The folder has the examples `fit` and `held_out`, the index `quotes`, and what names each protected document."""
+    select, output = recipe.select, recipe.output
+    # A list of sites says nothing about a text, and most targets have no URLs.
+    filters = {name: step for name, step in recipe.filters().items() if name != "url"}
+    settings = select.min_quote_words, recipe.input, filters, output.tokenizer, output.end_token, with_text
+    return runner.map("target", _prepare, [(select.target, select.exclude, *settings)])[0]
+
+
+def _prepare(
+    folder: Path,
+    target_pins: Sequence[str],
+    exclude_pins: Sequence[str],
+    min_words: int,
+    options: ReadOptions,
+    filters: Mapping[str, Filter],
+    tokenizer: str,
+    end_token: str,
+    with_text: bool,
+) -> dict[str, Any]:
+    target, excluded = read_reference(target_pins, options), read_reference(exclude_pins, options)
+    result = _protect(folder, target, excluded, filters.get("pii"), min_words)
+    if not target_pins:
+        return result
+    passages, files = target.passages()
+    ids, offsets = load_tokenizer(tokenizer, end_token=end_token).encode(passages)
+    examples = Examples(ids, offsets[:-1], offsets[1:], mix(passages.hashes()), passages if with_text else None)
+    held = held_out(passages)
+    examples.take(~held).save(folder / "fit")
+    examples.take(held).save(folder / "held_out")
+    kept, rules = _try_filters(passages, filters)
+
+    def counts(rows: Any) -> dict[str, Any]:
+        return {
+            "documents": len(held[rows]),
+            "tokens": int(examples.lengths[rows].sum()),
+            "held_out_documents": int(held[rows].sum()),
+            "held_out_tokens": int((examples.lengths * held)[rows].sum()),
+            "kept_by_filters": float(kept[rows].mean()),
+        }
+
+    by_file = np.split(np.argsort(files, kind="stable"), np.cumsum(np.bincount(files))[:-1])
+    described = [{"file": pin, **counts(rows)} for pin, rows in zip(target_pins, by_file, strict=True) if len(rows)]
+    hosts = sorted({site_of(url) for url in target.urls} - {""})
+    return result | {"target": counts(slice(None)) | {"files": described}, "target_filters": rules, "hosts": hosts}
+
+
+def site_of(url: str) -> str:
+    return urls.host_of(url).removeprefix("www.")
+
+
+def _plain_pages(texts: Texts) -> Pages:
+    return Pages(texts, *np.full((2, len(texts)), "", object))
+
+
+def _protect(
+    folder: Path, target: Reference, excluded: Reference, pii: Filter | None, min_words: int
+) -> dict[str, Any]:
+    texts = joined([target.texts, excluded.texts]) if excluded.paths else target.texts
+    originals = np.arange(len(texts))
+    # A page's contact details are masked by now, so a quotation that holds some matches only a masked original.
+    if isinstance(pii, Pii) and (measured := pii.measure(_plain_pages(texts))).texts is not None:
+        changed = measured.values["contact_share"] > 0
+        texts, originals = joined([texts, measured.texts.take(changed)]), np.append(originals, originals[changed])
+    words = index_quotes(texts, folder / "quotes", min_words=min_words)
+    files = np.append(target.files, excluded.files + len(target.paths))
+    short, own_words = texts.take(np.flatnonzero(words < RUN_WORDS)).pack(), words[: len(files)]
+    names = np.stack([files[originals], np.append(target.records, excluded.records)[originals], words])
+    save_arrays(folder, names=names, short_text=short.data, short_ends=short.ends)
+    return {
+        "paths": target.paths + excluded.paths,
+        "documents": len(files),
+        "short_documents": int(((own_words >= min_words) & (own_words < RUN_WORDS)).sum()),
+        "ignored_documents": int((own_words < min_words).sum()),
+    }
+
+
+def _try_filters(texts: Texts, filters: Mapping[str, Filter]) -> tuple[Any, list[dict[str, Any]]]:
+    """Which texts pass every filter, and the share that each step and each of its settings would remove."""
+    kept, by_step, by_rule = [], Counter[str](), Counter[tuple[str, str]]()
+    for batch in texts.batches():
+        sifted = sift(_plain_pages(batch), filters, measure_all=True)
+        kept.append(sifted.verdicts.kept)
+        by_rule.update({rule: len(rows) for rule, rows in sifted.broken.items()})
+        by_step.update(step for step, _ in {(rule[0], row) for rule, rows in sifted.broken.items() for row in rows})
+    return np.concatenate(kept), [
+        {
+            "step": step,
+            "share": by_step[step] / len(texts),
+            "settings": {
+                rule[1]: count / len(texts) for rule, count in by_rule.most_common() if rule[0] == step and count
+            },
+        }
+        for step in filters
+    ]
+
+
+def decontaminate(runner: Runner, blocks: Sequence[Sequence[Documents]], prepared: Done) -> list[Block]:
+    finished = runner.map("decontaminate", _screen, [(block, prepared) for block in blocks])
+    return [Block(block, done) for block, done in zip(blocks, finished, strict=True)]
+
+
+def _screen(folder: Path, block: Sequence[Documents], prepared: Done) -> dict[str, int]:
+    sources, tokens = [], 0
+    for documents in block:
+        found = [find_quotes(texts, prepared.folder / "quotes") for texts in documents.texts()]
+        quoted = np.concatenate([np.empty(0, np.int64), *found])
+        save_arrays(folder, **{f"{documents.shard.number}": quoted})
+        sources.append(quoted[quoted >= 0])
+        tokens += int(np.diff(documents.tokens()[1])[quoted >= 0].sum())
+    save_arrays(folder, sources=np.concatenate(sources))
+    return {"tokens": tokens}
+
+
+def names_of(prepared: Done, quoted: Ints) -> list[str]:
+    """Protected documents as `FILE:RECORD`."""
+    paths, names = prepared.result["paths"], load_arrays(prepared.folder, "names")[0][:, quoted]
+    return [f"{Path(paths[file]).name}:{record}" for file, record, _ in names.T.tolist()]
+
+
+def describe_quotes(prepared: Done, blocks: Sequence[Block]) -> dict[str, Any]:
+    """The summary's account of decontamination."""
+    names, short_text, short_ends = load_arrays(prepared.folder, "names", "short_text", "short_ends")
+    screened, pages = [block.screened for block in blocks if block.screened], np.zeros(names.shape[1], np.int64)
+    for done in screened:
+        np.add.at(pages, load_arrays(done.folder, "sources")[0], 1)
+    short = names[WORDS] < RUN_WORDS
+    short_texts = Texts.packed(short_text, np.append(0, short_ends))
+    most_quoted = [
+        {
+            "file": prepared.result["paths"][names[FILE, row]],
+            "record": int(names[RECORD, row]),
+            "words": int(names[WORDS, row]),
+            "text": short_texts.take(short[:row].sum(keepdims=True)).strings()[0][:200] if short[row] else None,
+            "pages": int(pages[row]),
+        }
+        for row in np.argsort(-pages, kind="stable")[:MOST_QUOTED]
+        if pages[row]
+    ]
+    return {
+        "run_words": RUN_WORDS,
+        **{name: prepared.result[name] for name in ("documents", "short_documents", "ignored_documents")},
+        "pages_removed": int(pages.sum()),
+        "tokens_removed": sum(done.result["tokens"] for done in screened),
+        "pages_removed_by_short": int(pages[short].sum()),
+        "most_quoted": most_quoted,
+    }

@@ -1,0 +1,39 @@
+"""The warnings that follow from a selection's summary."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cs336_data.selection.settings import Select
+
+FIGHTING, COSTLY = 0.03, 0.01
+# Fewer documents than this say too little about a filter.
+LEAST_DOCUMENTS = 20
+
+
+def warnings_for(summary: Mapping[str, Any], settings: Select) -> list[str]:
+    warnings, copies = [], summary["copies"]
+    for step in summary.get("target_filters", ()):
+        if step["share"] > FIGHTING and summary["target"]["documents"] >= LEAST_DOCUMENTS:
+            warnings.append(
+                f"the {step['step']} filter is fighting the target: it would remove {step['share']:.1%} of the "
+                f"target's own pages, most of them by {step['step']}.{next(iter(step['settings']))}"
+            )
+    if quotes := summary.get("decontamination"):
+        pages = quotes["pages_removed"] + sum(row["pages"] for row in copies["table"])
+        worst = next((each for each in quotes["most_quoted"] if each["text"]), None)
+        if worst and worst["pages"] > 2 and quotes["pages_removed_by_short"] > COSTLY * pages:
+            warnings.append(
+                f"{quotes['pages_removed_by_short']:,} of {pages:,} pages were removed for holding a very short "
+                f"document of the target or the exclusions, {worst['pages']:,} of them for {worst['text']!r} "
+                f"({worst['file']}, record {worst['record']}). "
+                f"If that is no leak, set select.min_quote_words={worst['words'] + 1}"
+            )
+    if settings.scorers_in_use() and not summary["scorers"] and copies["pool_tokens"]:
+        warnings.append("the target is too small to fit on once a fifth is held out, so it was only kept out")
+    if (copies["most_views"] or 0) > settings.max_views * 1.001:
+        warnings.append(
+            f"the corpus is too small for {copies['budget']:,} tokens: the trainer will see each page "
+            f"{copies['most_views']:,.1f} times, over select.max_views={settings.max_views:g}, so no page got a second "
+            "copy. Add inputs, or raise that cap"
+        )
+    return warnings

@@ -1,0 +1,44 @@
+"""What a scorer is: settings, a fit that writes a model to a folder, and a score that reads it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Self
+
+from cs336_data.kernels import Floats
+from cs336_data.selection.examples import Examples
+from cs336_data.settings import Settings
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a fit may learn from. Both samples are bounded, hold a document or more, and are in a seeded order."""
+
+    target: Examples
+    """Without the held-out fifth."""
+    pool: Examples
+    """Without contaminated pages."""
+    vocabulary_size: int
+    seed: int
+
+
+class Scorer(Settings):
+    """One subsection of `[select]`. A higher score means a more useful page."""
+
+    reads_text: ClassVar[bool] = False
+
+    strength: float = 0.5
+    """A page's weight is multiplied by exp(strength x score)."""
+    standardise: bool = True
+    """First shift and scale the scores to mean 0 and deviation 1 over the pool's tokens."""
+
+    def fit(self, evidence: Evidence, folder: Path) -> None:
+        """Write the model into an empty folder."""
+        raise NotImplementedError
+
+    def score(self, examples: Examples, folder: Path) -> Floats:
+        """A finite number for each document, which must not depend on the others in the batch."""
+        raise NotImplementedError
+
+    def pinned(self) -> Self:
+        """These settings with each model and file named by its hash."""
+        return self
