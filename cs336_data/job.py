@@ -8,12 +8,14 @@ from typing import Any
 
 from cs336_data.errors import UsageError
 from cs336_data.formats import find_sources
+from cs336_data.pins import name_of
 from cs336_data.pipeline.corpus import build_corpus
-from cs336_data.pipeline.folder import claim, read_summary
+from cs336_data.pipeline.folder import REPORT, claim, read_summary
 from cs336_data.pipeline.pool import Pool
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import load_recipe
 from cs336_data.pipeline.tasks import Executor, Progress
+from cs336_data.report.page import write_report
 
 Location = str | PathLike[str]
 
@@ -62,11 +64,14 @@ def run(
     given = {key: value for key, value in selection.items() if value not in (None, [])}
     settings = load_recipe(recipe, {**(overrides or {}), **given})
     sources = find_sources(_listed(inputs), skip=path)
-    if inside := next((each for each in sources if Path(each.location).is_relative_to(path.resolve())), None):
-        raise UsageError(f"{path}: it holds the input {inside.location}. Give a new or empty folder")
     settings = settings.pinned()
+    read = [*(source.location for source in sources), *map(name_of, settings.select.target + settings.select.exclude)]
+    if inside := next((name for name in read if Path(name).resolve().is_relative_to(path.resolve())), None):
+        raise UsageError(f"{path}: it holds the input {inside}. Give a new or empty folder")
     with claim(path) as folder:
         build_corpus(sources, folder, settings, executor or Pool(workers), progress)
+        if not (path / REPORT).exists():
+            write_report(path)
         return Run(path, read_summary(path))
 
 

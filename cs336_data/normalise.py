@@ -14,10 +14,16 @@ FOLDED_POINTS = 0x20000
 
 
 def normalised_words(texts: Texts, *, punctuation_splits: bool = False) -> tuple[Hashes, Ints]:
-    """The hash of every word, and offsets by text. `well-known` is one word, or with `punctuation_splits` two."""
+    """The hash of every word, and offsets by text.
+
+    `well-known` is one word. With `punctuation_splits` it is two, and symbols such as `€` also only separate words.
+    """
     hashes = np.empty(texts.sizes.sum() // 2 + len(texts) + 1, np.uint64)
     offsets = np.zeros(len(texts) + 1, np.int64)
-    _hash_words(texts.data, texts.starts, texts.ends, *_fold_tables(punctuation_splits), hashes, offsets)
+    factors, terms, spaces, marks = _fold_tables()
+    _hash_words(
+        texts.data, texts.starts, texts.ends, factors, terms, marks if punctuation_splits else spaces, hashes, offsets
+    )
     return hashes[: offsets[-1]], offsets
 
 
@@ -39,12 +45,16 @@ def characters_below(limit: int) -> str:
 
 
 @cache
-def _fold_tables(punctuation_splits: bool) -> tuple[Hashes, Hashes, Mask]:
-    """A word's hash is a polynomial in its folded characters, so each code point is one multiply and one add."""
+def _fold_tables() -> tuple[Hashes, Hashes, Mask, Mask]:
+    """A word's hash is a polynomial in its folded characters, so each code point is one multiply and one add.
+
+    Returns those two numbers for each code point, whether it is a space, and whether it is that or any other mark.
+    """
     characters = characters_below(FOLDED_POINTS)
-    punctuation = np.array(list(map(unicodedata.category, characters)), "U1") == "P"
+    categories = np.frombuffer("".join(map(unicodedata.category, characters)).encode(), "S1")[::2]
+    punctuation = categories == b"P"
     punctuation[code_points(string.punctuation)] = True
-    ignored = punctuation | np.array(list(map(unicodedata.combining, characters)), np.bool_)
+    ignored = punctuation | (np.frombuffer(bytes(map(unicodedata.combining, characters)), np.uint8) > 0)
     ignored[code_points("\0\u00ad\u200b\u2060\ufeff")] = True  # Invisible marks, such as the soft hyphen.
 
     # Fold all characters in one call, each after a NUL that tells whose letters follow.
@@ -56,8 +66,8 @@ def _fold_tables(punctuation_splits: bool) -> tuple[Hashes, Hashes, Mask]:
     letters_after = np.cumsum(counts)[owners] - np.arange(len(owners)) - 1
     terms = np.zeros(FOLDED_POINTS, np.uint64)
     np.add.at(terms, owners, mix(folded) * ODD ** letters_after.astype(np.uint64))
-    splits = (character_classes()[:FOLDED_POINTS] == SPACE) | (punctuation & punctuation_splits)
-    return ODD ** counts.astype(np.uint64), terms, splits
+    spaces = character_classes()[:FOLDED_POINTS] == SPACE
+    return ODD ** counts.astype(np.uint64), terms, spaces, spaces | punctuation | (categories == b"S")
 
 
 @kernel

@@ -53,7 +53,9 @@ def test_slices_respect_the_limit_and_cover_everything():
 
 def plain_normalise(text, gap):
     folded = unicodedata.normalize("NFD", text.upper().casefold())
-    marks = {mark for mark in folded if unicodedata.category(mark)[0] == "P" or mark in string.punctuation}
+    marks = {
+        mark for mark in folded if unicodedata.category(mark)[0] in ("PS" if gap else "P") or mark in string.punctuation
+    }
     return "".join(gap if mark in marks else mark for mark in folded if not unicodedata.combining(mark)).split()
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cs336_data.cli.output import print_json, print_table, say, warn
+from cs336_data.cli.selection import print_selection
 
 DAMAGED = 3
 
@@ -15,6 +16,7 @@ def finish(folder: Path, summary: dict[str, Any], *, as_json: bool = False) -> N
         print_json(summary)
     else:
         _print_steps(summary)
+        print_selection(summary)
         for setting, pin in summary["models"].items():
             say(f"{setting}: {pin[:-52]}")
         say(f"{summary['tokens']:,} tokens of {summary['documents_out']:,} documents are in {folder / 'train.bin'}")

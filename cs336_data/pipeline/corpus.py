@@ -64,7 +64,7 @@ def _run_stages(
         removals = [*removals, find_near_copies(runner, rivals, removals, recipe)]
     lost_lines = duplicates.find_repeated_lines(runner, rivals, removals, recipe) if recipe.line_dedup.enabled else []
     documents = tokenize(runner, shards, removals, lost_lines, recipe)
-    selection = select(runner, documents, recipe)
+    selection = select(runner, documents, recipe, filtered.sources)
 
     staging, chosen = folder.staging(key), selection.chosen
     places = write_tokens(runner, chosen, recipe, staging) if any(each.token_count for each in chosen) else []
