@@ -1,4 +1,4 @@
-"""The local executor."""
+"""The local executors."""
 
 import multiprocessing
 import os
@@ -9,14 +9,15 @@ import time
 import traceback
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from cs336_data.errors import DataError
 from cs336_data.pipeline.tasks import Crashed, Task
 
 ATTEMPTS = 3
+Outcome = Crashed | DataError | OSError | None
 
 
 def available_cpus() -> int:
@@ -25,73 +26,101 @@ def available_cpus() -> int:
     return min(visible, int(os.environ.get("SLURM_CPUS_PER_TASK", visible)))
 
 
-def attempt(task: Task) -> Crashed | None:
-    """Run a task in a worker. An error that the user can fix is raised, and any other is the task's crash."""
-    try:
-        task()
-    except (DataError, OSError):
-        raise
-    except BaseException as error:  # A panic in a Rust library is no Exception.
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        return Crashed(f"{error!r} at {Path(place.filename).name}:{place.lineno}")
-    return None
-
-
 class Pool:
-    """Each worker is a process pool of one, so that a death is traced to its task and costs the others nothing."""
+    """Each worker has a pipe of its own, so that a death is traced to its task and costs the others nothing."""
 
-    def __init__(self, workers: int | None = None) -> None:
-        self._workers = workers or available_cpus()
-        self._idle: list[ProcessPoolExecutor] = []
-        self._busy: dict[Future[Crashed | None], tuple[Task, ProcessPoolExecutor]] = {}
-        self._pids: dict[ProcessPoolExecutor, int] = {}
+    def __init__(self, workers: int | None = None, *, attempts: int = ATTEMPTS) -> None:
+        self._size, self._attempts = workers or available_cpus(), attempts
+        self._workers: dict[Connection, multiprocessing.process.BaseProcess] = {}
 
     def run(self, stage: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Crashed | None]]:
-        waiting, deaths = deque(tasks), Counter[Path]()
-        while waiting or self._busy:
-            while waiting and len(self._busy) < self._workers:
-                try:
-                    worker = self._idle.pop() if self._idle else self._start()
-                    self._busy[worker.submit(attempt, waiting[0])] = waiting[0], worker
-                    waiting.popleft()
-                except BrokenProcessPool:
-                    continue  # It was killed while idle.
-            for future in wait(self._busy, return_when=FIRST_COMPLETED).done:
-                task, worker = self._busy.pop(future)
-                if not isinstance(future.exception(), BrokenProcessPool):
-                    self._idle.append(worker)
-                    yield task, future.result()
-                    continue
-                deaths[task.folder] += 1
-                if deaths[task.folder] < ATTEMPTS:
+        waiting, failures, busy = deque(tasks), Counter[Path](), dict[Connection, Task]()
+        while waiting or busy:
+            while waiting and len(busy) < self._size:
+                pipe = next((pipe for pipe in self._workers if pipe not in busy), None) or self._start()
+                busy[pipe] = waiting.popleft()
+                with suppress(ConnectionError):  # The worker is dead, as reading will show.
+                    pipe.send(busy[pipe])
+            for pipe in filter(wait(list(busy)).__contains__, list(busy)):
+                task, outcome = busy.pop(pipe), self._receive(pipe)
+                if isinstance(outcome, Exception):
+                    raise outcome
+                failures[task.folder] += outcome is not None
+                if outcome and failures[task.folder] < self._attempts:
                     waiting.append(task)
                 else:
-                    yield task, Crashed(f"its worker died {ATTEMPTS} times, perhaps for lack of memory")
+                    yield task, outcome
 
-    def _start(self) -> ProcessPoolExecutor:
+    def _start(self) -> Connection:
         # A forked worker has the imports and the tokenizer already, and a user's script needs no main guard.
-        context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        worker = ProcessPoolExecutor(1, context, initializer=_follow_driver, initargs=(os.getpid(),))
-        self._pids[worker] = worker.submit(os.getpid).result()
-        return worker
+        context = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context()
+        pipe, theirs = context.Pipe()
+        worker = context.Process(target=_serve, args=(theirs, os.getpid()), daemon=True)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # The worker inherits it: Ctrl-C is ours.
+        try:
+            with theirs:
+                worker.start()
+            self._workers[pipe] = worker
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        return pipe
+
+    def _receive(self, pipe: Connection) -> Outcome:
+        try:
+            return pipe.recv()
+        except (EOFError, OSError):
+            status = self._stop(pipe)
+        if status == -signal.SIGKILL:
+            return Crashed("its worker was killed, perhaps for lack of memory")
+        return Crashed(f"its worker died ({signal.strsignal(-status) if status < 0 else f'exit status {status}'})")
+
+    def _stop(self, pipe: Connection) -> int:
+        worker = self._workers.pop(pipe)
+        worker.kill()
+        worker.join()
+        pipe.close()
+        return worker.exitcode or 0
 
     def close(self) -> None:
-        busy = {self._pids[worker] for _, worker in self._busy.values()}
-        for child in multiprocessing.active_children():
-            if child.pid in busy:
-                child.kill()
-        for worker in self._pids:
-            worker.shutdown()
-        self._idle, self._busy, self._pids = [], {}, {}
+        for pipe in list(self._workers):
+            self._stop(pipe)
 
 
-def _follow_driver(driver: int) -> None:
-    """Leave Ctrl-C to the driver, and do not outlive it."""
+class InProcess:
+    """Runs tasks in this process: for debuggers and profilers, and so that workers forked later start warm."""
 
-    def watch() -> None:
+    def run(self, stage: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Crashed | None]]:
+        for task in tasks:
+            task()
+            yield task, None
+
+    def close(self) -> None:
+        pass
+
+
+def _serve(pipe: Connection, driver: int) -> None:
+    def follow_driver() -> None:
         while os.getppid() == driver:
             time.sleep(0.05)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=follow_driver, daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            outcome = _attempt(pipe.recv())
+            with suppress(OSError, AttributeError):
+                sys.stdout.flush()  # What a user's filter printed: a worker ends by being killed.
+            pipe.send(outcome)
+
+
+def _attempt(task: Task) -> Outcome:
+    """An error that the user can fix is passed on as it is, and any other is the task's crash."""
+    try:
+        task()
+    except (DataError, OSError) as error:
+        return error
+    except BaseException as error:  # A panic in a Rust library is no Exception.
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        return Crashed(f"{error!r} at {Path(place.filename).name}:{place.lineno}")
+    return None
