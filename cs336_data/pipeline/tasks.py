@@ -115,7 +115,14 @@ class Runner:
         """As `map`, but a task that crashes does not stop the others."""
         start, version = time.monotonic(), sys.modules[function.__module__].VERSION
         (self.work / stage).mkdir(parents=True, exist_ok=True)
-        tasks = [Task(function, each, self.work / stage / key_of(function, version, each)) for each in arguments]
+        arguments = list(arguments)
+        # Tasks share long lists of earlier tasks, and each such object is hashed only once.
+        parts = {id(part): part for each in arguments for part in each}
+        keys = {identity: key_of(part) for identity, part in parts.items()}
+        tasks = [
+            Task(function, each, self.work / stage / key_of(function, version, [keys[id(part)] for part in each]))
+            for each in arguments
+        ]
         self.used.update(task.folder for task in tasks)
         missing = [task for task in tasks if not task.folder.exists()]
 

@@ -1,18 +1,43 @@
+import signal
 from pathlib import Path
 from typing import Any
 
 import click
 
 from cs336_data.cli.options import job_options
-from cs336_data.cli.output import json_option
+from cs336_data.cli.output import json_option, note
+from cs336_data.errors import UsageError
+
+POSITIVE = click.IntRange(1)
+INTERRUPTED = 130
 
 
 @click.command("run")
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.option("--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The run folder.")
 @job_options
+@click.option(
+    "--executor",
+    type=click.Choice(["local", "slurm"], case_sensitive=False),
+    default="local",
+    show_default=True,
+    help="Where tasks run. On Slurm, --workers is the number of jobs at a time, 16 by default.",
+)
+@click.option("--slurm-account", metavar="NAME", help="The account to charge.")
+@click.option("--slurm-partition", metavar="NAME", help="The partition to use.")
+@click.option("--slurm-qos", metavar="NAME", help="The quality of service.")
+@click.option("--slurm-minutes", type=POSITIVE, metavar="N", help="Time limit of a job.  [default: 30]")
+@click.option("--slurm-cpus", type=POSITIVE, metavar="N", help="CPUs of a job.  [default: 1]")
+@click.option("--slurm-memory", metavar="SIZE", help="Memory of a job.  [default: 2G for each CPU]")
+@click.option("--slurm-tasks-per-job", type=POSITIVE, metavar="N", help="The most tasks of a job.  [default: 20]")
+@click.option(
+    "--slurm-local-tasks",
+    type=click.IntRange(0),
+    metavar="N",
+    help="After filtering, a round of at most N tasks runs here and skips the queue.  [default: 1]",
+)
 @json_option
-def command(inputs: tuple[str, ...], out: Path, as_json: bool, **job: Any) -> None:
+def command(inputs: tuple[str, ...], out: Path, executor: str, as_json: bool, **options: Any) -> None:
     """Filter, deduplicate and tokenize pages into DIR/train.bin.
 
     An INPUT is a file, a folder, a glob or a URL. Running the command again resumes it.
@@ -22,6 +47,22 @@ def command(inputs: tuple[str, ...], out: Path, as_json: bool, **job: Any) -> No
     from cs336_data.cli.summary import finish
     from cs336_data.job import run
 
-    with progress_bars() as progress:
-        result = run(inputs, out, progress=progress, **job)
+    job = {name: value for name, value in options.items() if not name.startswith("slurm_")}
+    slurm = {name.removeprefix("slurm_"): options[name] for name in options.keys() - job if options[name] is not None}
+    if executor == "slurm":
+        from cs336_data.pipeline.slurm import Slurm
+
+        job["executor"] = Slurm(jobs=job.pop("workers") or Slurm.jobs, **slurm)
+    elif slurm:
+        raise UsageError(f"--slurm-{min(slurm).replace('_', '-')} needs --executor slurm")
+
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)  # `kill` cancels the jobs, as Ctrl-C does.
+    try:
+        with progress_bars() as progress:
+            result = run(inputs, out, progress=progress, **job)
+    except KeyboardInterrupt:
+        note("Interrupted. The same command continues from here.")
+        raise SystemExit(INTERRUPTED) from None
+    finally:
+        signal.signal(signal.SIGTERM, handler)
     finish(out, result.summary, as_json=as_json)

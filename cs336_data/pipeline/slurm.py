@@ -1,0 +1,227 @@
+"""The Slurm executor.
+
+submitit writes and submits the jobs. Whether one has ended comes from `squeue`, which needs no accounting database,
+and whether a task is done comes from its folder alone.
+"""
+
+import faulthandler
+import math
+import os
+import pickle
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import submitit
+import tenacity
+from submitit.core.utils import FailedJobError
+
+from cs336_data.errors import DataError, UsageError
+from cs336_data.pipeline.pool import ATTEMPTS, Outcome, Pool
+from cs336_data.pipeline.tasks import Crashed, Task, key_of
+
+ENDED = {
+    "COMPLETED",
+    "FAILED",
+    "CANCELLED",
+    "TIMEOUT",
+    "OUT_OF_MEMORY",
+    "NODE_FAIL",
+    "PREEMPTED",
+    "BOOT_FAIL",
+    "DEADLINE",
+}
+NEVER_STARTS = re.compile(r"PartitionTimeLimit|Max\w+PerJob|Invalid(Account|QOS)|(Account|QOS)NotAllowed")
+ADVICE = {"TIMEOUT": " (raise --slurm-minutes)", "OUT_OF_MEMORY": " (raise --slurm-memory)"}
+STARTED, IN_JOB = "cs336-data: starting tasks", "CS336_DATA_IN_JOB"
+LOG_LINES = 12
+LONGEST_PAUSE, LONGEST_OUTAGE = 15, 600  # Seconds: between looks at the queue, and of a controller that is silent.
+
+
+@dataclass(kw_only=True)
+class Slurm:
+    """Runs tasks as Slurm jobs. No setting here changes a result. The run folder must be on a shared file system."""
+
+    account: str | None = None
+    partition: str | None = None
+    qos: str | None = None
+    minutes: int = 30
+    """The time limit of a job."""
+    cpus: int = 1
+    """CPUs, and so worker processes, of a job."""
+    memory: str | None = None
+    """Memory of a job, such as "4G". The default is 2G for each CPU."""
+    jobs: int = 16
+    """Jobs waiting or running at any one time."""
+    tasks_per_job: int = 20
+    """The most tasks of a job. A stage with few tasks spreads them over all `jobs`."""
+    local_tasks: int = 1
+    """After filtering, a round of at most this many tasks runs on this machine, and does not wait in the queue."""
+
+    _queued: dict[str, tuple[submitit.Job[Any], list[Task]]] = field(default_factory=dict, init=False, repr=False)
+    _here: Pool = field(default_factory=lambda: Pool(1), init=False, repr=False)
+    _name: str = field(default="", init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if IN_JOB in os.environ:
+            raise UsageError(
+                'Slurm jobs import the file of a filter, so start the run under `if __name__ == "__main__":`'
+            )
+        for setting in ("minutes", "cpus", "jobs", "tasks_per_job"):
+            if getattr(self, setting) < 1:
+                raise UsageError(f"Slurm's {setting} must be at least 1")
+        if not (shutil.which("sbatch") and shutil.which("srun")):
+            raise UsageError("Slurm's commands (sbatch, srun) are not on the PATH. Start the run on the cluster")
+
+    def run(self, stage: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Crashed | None]]:
+        if not tasks or (len(tasks) <= self.local_tasks and stage != "filter"):
+            yield from self._here.run(stage, tasks)
+            return
+        if not self._name:
+            self._connect(tasks[0].folder.parent.parent)
+        size = min(self.tasks_per_job, max(self.cpus, math.ceil(len(tasks) / self.jobs)))
+        waiting = deque(list(tasks[start : start + size]) for start in range(0, len(tasks), size))
+        failures = Counter[Path]()
+        while waiting or self._queued:
+            while count := min(len(waiting), self.jobs - len(self._queued), self._array_limit):
+                self._submit([waiting.popleft() for _ in range(count)])
+            for job_id, state in self._wait().items():
+                job, group = self._queued.pop(job_id)
+                for task, outcome in _outcomes(job, group, state):
+                    failures[task.folder] += state != "PREEMPTED"
+                    if outcome and not isinstance(outcome, DataError) and failures[task.folder] < ATTEMPTS:
+                        waiting.appendleft([task])  # Alone, so that no task is blamed for its neighbour.
+                    elif isinstance(outcome, Exception):
+                        raise outcome
+                    else:
+                        yield task, outcome
+
+    def _connect(self, work: Path) -> None:
+        site = _ask("scontrol", "show", "config")
+        limits = re.findall(r"(?:MaxArraySize *= *|max_array_tasks=)(\d+)", site)
+        self._array_limit = max(1, min(map(int, limits), default=1))
+        self._name = f"cs336-data-{key_of(str(work.resolve()))[:12]}"
+        self._cancel()  # We hold the folder's lock, so any job of this name is left from a run that was killed.
+        folder = work / "slurm" / os.urandom(6).hex()
+        self._submitter = submitit.SlurmExecutor(folder, max_pickle_size_gb=math.inf)
+        self._submitter.update_parameters(
+            job_name=self._name,
+            account=self.account,
+            partition=self.partition,
+            qos=self.qos,
+            time=self.minutes,
+            cpus_per_task=self.cpus,
+            mem=self.memory or f"{2 * self.cpus}G",
+            array_parallelism=self.jobs,
+            setup=[f"export PYTHONPATH={shlex.quote(os.pathsep.join(sys.path))}"],  # For a user's own filter.
+            signal_delay_s=0,
+            stderr_to_stdout=True,
+            use_srun=False,
+            wckey=None,
+        )
+
+    def _submit(self, groups: list[list[Task]]) -> None:
+        try:
+            jobs = self._submitter.map_array(_run_job, groups, [self.cpus] * len(groups))
+        except FailedJobError as error:
+            raise DataError(f"Slurm refused a job: {str(error).strip()}") from None
+        self._queued |= {job.job_id: (job, group) for job, group in zip(jobs, groups, strict=True)}
+
+    def _wait(self) -> dict[str, str]:
+        """The last state of each job that has ended, once there is one."""
+        start = time.monotonic()
+        while True:
+            time.sleep(min(0.25 + (time.monotonic() - start) / 10, LONGEST_PAUSE))
+            states = dict.fromkeys(self._queued, "")  # Slurm forgets a job some minutes after its end.
+            for line in self._list_jobs().splitlines():
+                job_id, state, reason = line.split("|", 2)
+                if job_id in states:
+                    states[job_id] = state
+                    if state == "PENDING" and NEVER_STARTS.search(reason):
+                        raise DataError(f"Slurm will never start job {job_id}: {reason}. Change the Slurm settings")
+            if ended := {job_id: state for job_id, state in states.items() if not state or state in ENDED}:
+                return ended
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_type(DataError),
+        wait=tenacity.wait_fixed(LONGEST_PAUSE),
+        stop=tenacity.stop_after_delay(LONGEST_OUTAGE),
+        reraise=True,
+    )
+    def _list_jobs(self) -> str:
+        return _ask("squeue", *self._ours(), "--all", "--array", "--states=all", "--noheader", "--format=%i|%T|%r")
+
+    def _ours(self) -> tuple[str, str]:
+        return f"--user={os.getuid()}", f"--name={self._name}"
+
+    def _cancel(self) -> None:
+        """By name, which also finds a job whose submission was interrupted."""
+        with suppress(DataError):
+            _ask("scancel", *self._ours())
+
+    def close(self) -> None:
+        self._here.close()
+        if self._name:
+            self._cancel()
+        self._name, self._queued = "", {}
+
+
+def _ask(*command: str) -> str:
+    # Such variables are a user's default filters, and would hide our jobs.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
+    answer = subprocess.run(command, capture_output=True, text=True, env=environment, start_new_session=True)
+    if answer.returncode:
+        raise DataError(f"{command[0]} failed: {(answer.stderr or answer.stdout).strip()}")
+    return answer.stdout
+
+
+def _outcomes(job: submitit.Job[Any], tasks: list[Task], state: str) -> Iterator[tuple[Task, Outcome]]:
+    """What became of each task of a job that has ended."""
+    for folder in (tasks[0].folder.parent, job.paths.folder):
+        os.scandir(folder).close()  # Opening a folder makes an NFS client forget which names it found absent.
+    log = job.paths.stdout.read_text(errors="replace") if job.paths.stdout.exists() else ""
+    lines = [line for line in log.splitlines() if line != STARTED and not line.startswith("submitit INFO")]
+    shown = "".join(f"\n    {line[:300]}" for line in lines[-LOG_LINES:])
+    shown = f". The log of job {job.job_id} ends:{shown}" if shown else ""
+    ending = f"its job ended as {state or 'unknown'}{ADVICE.get(state, '')}"
+    status, reported = "", {}
+    with suppress(FileNotFoundError):
+        status, reported = pickle.loads(job.paths.result_pickle.read_bytes())
+    for task in tasks:
+        outcome = reported.get(task.folder) if status == "success" else None
+        if task.folder.exists():
+            yield task, None
+        elif isinstance(outcome, Exception):
+            yield task, outcome
+        elif STARTED in log:
+            yield task, Crashed(f"{outcome.cause if outcome else ending}{shown}")
+        else:  # No input is to blame, and every other job would fare the same.
+            hint = f"The nodes must be able to run {sys.executable} and write to {job.paths.folder}"
+            yield task, OSError(f"a task could not start: {ending}. {hint}{shown}")
+
+
+def _run_job(tasks: list[Task], cpus: int) -> dict[Path, Outcome]:
+    """On a node. The tasks run in workers, so that one that crashes does not end the job."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit would outlast scancel.
+    signal.signal(signal.SIGCONT, signal.SIG_DFL)
+    faulthandler.enable(all_threads=False)
+    os.environ[IN_JOB] = "1"
+    print(STARTED, flush=True)
+    outcomes: dict[Path, Outcome] = {}
+    with closing(Pool(cpus, attempts=1)) as pool:
+        try:
+            for task, crash in pool.run("", tasks):
+                outcomes[task.folder] = crash
+        except (DataError, OSError) as error:
+            return {task.folder: outcomes.get(task.folder, error) for task in tasks}
+    return outcomes
