@@ -1,10 +1,11 @@
 """The run folder: claiming it, publishing results into it, and clearing what is stale."""
 
+import errno
 import json
 import os
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -68,16 +69,33 @@ class RunFolder:
                     (self._ready / name).replace(self.path / name)
         shutil.rmtree(self._ready, ignore_errors=True)
 
-    def clear_work(self, *, keep: Collection[Path] = ()) -> int:
-        """Delete the tasks' folders but for some, and return the bytes freed."""
-        freed = 0
-        for folder in list(self.work.glob("*/*")):
-            if folder.is_dir() and folder not in keep:
-                # Renamed first, so that a kill cannot leave half a folder that passes for a finished task.
-                doomed = folder.rename(folder.with_name(f"{os.urandom(6).hex()}.old"))
-                freed += sum(file.stat().st_size for file in doomed.rglob("*") if file.is_file())
-                shutil.rmtree(doomed, ignore_errors=True)
-        return freed
+    def clear_work(self, *, keep: Collection[Path] = ()) -> None:
+        """Delete the tasks' folders but for some."""
+        _discard([folder for folder in self.work.glob("*/*") if folder not in keep and folder.is_dir()])
+
+
+def _discard(folders: list[Path]) -> None:
+    for folder in folders:
+        with suppress(FileNotFoundError):  # A job left from a killed run may have moved it.
+            # Renamed first, so that a kill cannot leave half a folder that passes for a finished task.
+            shutil.rmtree(folder.rename(folder.with_name(f"{os.urandom(6).hex()}.tmp")), ignore_errors=True)
+
+
+def bytes_in(folder: Path) -> int:
+    return sum(file.lstat().st_size for file in folder.rglob("*") if not file.is_dir())
+
+
+def prune(run: str | os.PathLike[str]) -> int:
+    """Delete a finished run's intermediate files, and return the bytes freed.
+
+    The results stay, and repeating the run still does nothing. But after any change it starts again from the inputs.
+    """
+    path = Path(run).expanduser()
+    read_summary(path)
+    with claim(path) as folder:
+        size = bytes_in(folder.work)
+        folder.clear_work()
+        return size - bytes_in(folder.work)
 
 
 @contextmanager
@@ -98,6 +116,13 @@ def claim(path: Path) -> Iterator[RunFolder]:
     try:
         folder = RunFolder(path)
         folder.finish_publishing()
+        _discard(list(folder.work.glob("*/*.tmp")))  # What killed tasks left takes room that this run may need.
         yield folder
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise DataError(
+            f"{error.filename or path}: {os.strerror(error.errno)}. Make room, and the same command continues from here"
+        ) from error
     finally:
         lock.release()

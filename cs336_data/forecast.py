@@ -1,0 +1,147 @@
+"""What a run will cost and yield, from a run on a sample of its files."""
+
+import random
+import resource
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cs336_data import demo
+from cs336_data.errors import DataError, UsageError
+from cs336_data.formats import Source, find_sources
+from cs336_data.job import Location, run
+from cs336_data.pipeline.folder import bytes_in
+from cs336_data.pipeline.ledger import connect
+from cs336_data.pipeline.pool import InProcess, available_cpus
+from cs336_data.pipeline.recipe import Recipe
+from cs336_data.pipeline.recipe_files import load_recipe
+from cs336_data.pipeline.tasks import Progress
+
+FULL_SIZES = (5_000, 100_000)
+SAMPLE_SHARE, MOST_SAMPLE_BYTES, MOST_UNSIZED_FILES = 0.1, 1e9, 8
+LARGEST_TASK_BYTES = 1_500_000_000
+"""Tasks grow with the corpus until they reach their limits, which keep a process under this."""
+ASSUMPTIONS = (
+    "Deduplication removes more from a larger corpus than from a sample. So tokens and disk are likely too high, and "
+    "more so the larger the run. It removed {duplicate_share:.1%} of the sample's filtered pages.",
+    "Time is CPU time shared among the workers. It leaves out waits for a network, a disk or a queue.",
+    "Memory is for each worker. It is the sample's peak, scaled up to the size at which tasks stop growing.",
+    "Rows other than the first are extrapolations to files of this input's mean size.",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    files: int
+    pages: int
+    tokens: int
+    """Of the pages that pass filtering and deduplication, once each. A target or a budget then selects from them."""
+    cpu_seconds: float
+    wall_seconds: float
+    memory_bytes: int
+    """Of one worker."""
+    disk_bytes: int
+    """At the peak, without the inputs."""
+    pruned_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forecast:
+    sample_files: int
+    workers: int
+    estimates: list[Estimate]
+    """For the given input, for 5,000 such files and for 100,000."""
+    assumptions: list[str]
+    warnings: list[str]
+
+
+def forecast(
+    inputs: Location | Iterable[Location],
+    *,
+    files: int | None = None,
+    recipe: str | Path | Recipe = "default",
+    overrides: Mapping[str, Any] | None = None,
+    tokens: int | str | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+    **texts: Any,
+) -> Forecast:
+    """Run a seeded sample of `files` files in a temporary folder, by default a tenth of the input or at most 1 GB.
+
+    The other arguments, with `target` and `exclude`, are those of `run`. `workers` is what the full run will have.
+    """
+    if min(1 if files is None else files, 1 if workers is None else workers) < 1:
+        raise UsageError("files and workers must be at least 1")
+    settings = load_recipe(recipe, {**(overrides or {}), **({} if tokens is None else {"select.tokens": tokens})})
+    sources, workers = find_sources(inputs), workers or available_cpus()  # type: ignore[arg-type]
+    sample, scale = _draw(sources, files, settings.seed)
+    budget = max(1, round(settings.select.budget / scale)) if settings.select.budget else None
+
+    with tempfile.TemporaryDirectory(prefix="cs336-forecast-") as folder:
+        out, start = Path(folder, "run"), _cpu_seconds()
+        # A tiny run first, so that compiling and loading are counted once and not scaled with the input.
+        with suppress(DataError):
+            crawl = demo.write_crawl(Path(folder, "crawl"))[0]
+            run(crawl, out, recipe=settings, overrides={"select.input_weights": {}}, executor=InProcess(), **texts)
+        warm, locations, here = _cpu_seconds(), [each.location for each in sample], min(workers, available_cpus())
+        summary = run(locations, out, recipe=settings, tokens=budget, workers=here, progress=progress, **texts).summary
+        cpu_seconds = _cpu_seconds() - warm
+        pool_tokens, duplicate_share = _yield_of(out)
+        whole = bytes_in(out)
+        pruned, train_bin = whole - bytes_in(out / "work"), (out / "train.bin").stat().st_size
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+    def estimate(count: int) -> Estimate:
+        times = scale * count / len(sources)
+        return Estimate(
+            files=count,
+            pages=round(summary["documents_in"] * times),
+            tokens=round(pool_tokens * times),
+            cpu_seconds=round(warm - start + cpu_seconds * times, 1),
+            wall_seconds=round(warm - start + cpu_seconds * times / min(workers, count), 1),
+            memory_bytes=max(peak, min(round(peak * times), LARGEST_TASK_BYTES)),
+            disk_bytes=round((whole + train_bin) * times),  # Writing train.bin takes a second copy for a while.
+            pruned_bytes=round(pruned * times),
+        )
+
+    return Forecast(
+        sample_files=len(sample),
+        workers=workers,
+        estimates=[estimate(count) for count in (len(sources), *FULL_SIZES)],
+        assumptions=[text.format(duplicate_share=duplicate_share) for text in ASSUMPTIONS],
+        warnings=summary["warnings"] + [f"{each['file']} is damaged: {each['cause']}" for each in summary["damaged"]],
+    )
+
+
+def _draw(sources: list[Source], files: int | None, seed: int) -> tuple[list[Source], float]:
+    """The sample, and how many times larger the input is: in bytes, or in files where sizes are not known."""
+    sized = all(source.size or "://" not in source.location for source in sources)
+    sizes = {source: max(source.size, 1) if sized else 1 for source in sources}
+    total, rng = sum(sizes.values()), random.Random(seed)
+    # Large files tend to come first, so that a stray small one cannot stand for the rest.
+    order = sorted(sources, key=lambda source: rng.expovariate(sizes[source]))
+    wanted, sample, size = min(SAMPLE_SHARE * total, MOST_SAMPLE_BYTES if sized else MOST_UNSIZED_FILES), [], 0
+    for source in order[:files]:
+        sample.append(source)
+        size += sizes[source]
+        if not files and size >= wanted:
+            break
+    return sample, total / size
+
+
+def _cpu_seconds() -> float:
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+
+
+def _yield_of(run: Path) -> tuple[int, float]:
+    """The tokens before selection, and the share of the filtered pages that deduplication removed."""
+    with connect(run) as database:
+        ((tokens, kept, filtered),) = database.execute(
+            "SELECT sum(tokens), count(tokens), count(text_hash) FROM ledger"
+        ).fetchall()
+    return tokens, 1 - kept / filtered
