@@ -15,7 +15,7 @@ from cs336_data.formats.pages import MAX_SKIPPED_BYTES, Damage
 
 # Small, since a decompressor copies the input left over after each member, and a member is often one page.
 READ_BYTES = 16 << 10
-CHUNK_BYTES = 256 << 10
+CHUNK_BYTES = 64 << 10
 # This much of a member is held back until its checksum has passed.
 HELD_BYTES = 4 << 20
 # A corrupt member can run on into the next ones, so the search for them starts this many reads back.

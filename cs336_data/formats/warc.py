@@ -59,7 +59,7 @@ def records_of(chunks: Iterator[bytes], damage: Damage) -> Iterator[Record]:
         head_size = buffer.find(END, MAX_HEADER_BYTES)
         header = HEADER.match(buffer.data, buffer.at, buffer.at + head_size) if head_size > 0 else None
         if header is None or header[4] is None:
-            cut = head_size < 0 and START.startswith(buffer.data[buffer.at : buffer.at + len(START)])
+            cut = head_size < 0 and buffer.ended and START.startswith(buffer.data[buffer.at : buffer.at + len(START)])
             damage.note(f"record {count} is cut short" if cut else f"record {count} has no valid WARC header")
             # Of several starts before one blank line, only the last can be a record's.
             searched = buffer.at + (head_size if head_size >= 0 else MAX_HEADER_BYTES)
