@@ -51,6 +51,12 @@ class Updater:
             # Blocks are compiled one by one, so gradients are already shared while earlier blocks compute theirs.
             torch._dynamo.config.optimize_ddp = False
             self.loss = DistributedDataParallel(self.loss, gradient_as_bucket_view=True)
+        if ranks.count > 2:
+            # DDP regroups gradients after its first pass, which reorders sums of three or more terms. A pass that is
+            # thrown away makes the first step after a restart round like any other.
+            shape = (training.train_batch_size, model.config.context_length + 1)
+            self.loss(torch.zeros(shape, dtype=torch.int64, device=model.device)).backward()
+            model.zero_grad()
         self.optimizer = torch.optim.AdamW(
             [
                 {"params": [p for p in self.parameters if p.dim() >= 2], "weight_decay": training.weight_decay},

@@ -1,6 +1,6 @@
 # @package _global_
 # A tiny model that trains in about a minute on a CPU, to try the tools.
-# The preset's numbers are in cs336_basics/config.py; --cfg prints them.
+# The preset's numbers are in cs336_basics/config.py; `--cfg job` prints them.
 defaults:
   - /laptop
   - _self_

@@ -1,6 +1,6 @@
 # @package _global_
 # A small stand-in for the scored run, to compare corpora in seconds on a GPU.
-# The preset's numbers are in cs336_basics/config.py; --cfg prints them.
+# The preset's numbers are in cs336_basics/config.py; `--cfg job` prints them.
 defaults:
   - /proxy
   - _self_

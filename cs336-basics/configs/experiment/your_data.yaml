@@ -1,6 +1,6 @@
 # @package _global_
 # The course's scored run. Change only the paths and the Weights & Biases names.
-# The preset's numbers are in cs336_basics/config.py; --cfg prints them.
+# The preset's numbers are in cs336_basics/config.py; `--cfg job` prints them.
 defaults:
   - /frozen
   - _self_

@@ -31,7 +31,7 @@ def main(configs: Path | None = None) -> None:
         help=f"a YAML file in the config folder, or a preset: {', '.join(PRESETS)} (default: %(default)s)",
     )
     parser.add_argument("--config-dir", "--config-path", "-cd", "-cp", type=Path, default=configs, help="that folder")
-    parser.add_argument("--cfg", nargs="?", const="job", choices=["job"], help="print every setting, and stop")
+    parser.add_argument("--cfg", choices=["job"], help="print every setting, and stop")
     arguments = parser.parse_intermixed_args()
     with exit_on_error():
         config = compose_config(arguments.config_name, arguments.overrides, folder=arguments.config_dir)
