@@ -28,10 +28,14 @@ def connect(run: Path) -> duckdb.DuckDBPyConnection:
     )
     database.execute("SET enable_progress_bar = false")
     for table in TABLES:
-        if any((run / table).glob("*.parquet")):
-            files = f"{glob.escape(str((run / table).absolute()))}/*.parquet"
-            database.read_parquet(files, hive_partitioning=False).create_view(table)
+        add_view(database, table, run / table)
     return database
+
+
+def add_view(database: duckdb.DuckDBPyConnection, name: str, folder: Path) -> None:
+    if any(folder.glob("*.parquet")):
+        files = f"{glob.escape(str(folder.absolute()))}/*.parquet"
+        database.read_parquet(files, hive_partitioning=False).create_view(name)
 
 
 def count_steps(run: Path, steps: list[str]) -> dict[str, Any]:

@@ -3,10 +3,11 @@
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
-from cs336_data.pipeline.stages.record import FIRST_COLUMNS
 from cs336_data.report.results import Results, Row, finite, only
 
-BOOKKEEPING = {*FIRST_COLUMNS, "bytes", "hash", "text_hash", "duplicate_of", "similarity", "lines_removed"}
+IDENTITY = ("url", "domain", "source", "record", "bytes", "step", "reason")
+OUTCOME = ("tokens", "copies", "offsets", "lines_removed", "similarity")
+NOT_MEASUREMENTS = {*IDENTITY, *OUTCOME, "id", "hash", "text_hash", "duplicate_of", "position"}
 DIGITS = 3
 
 # For each removal that no rule explains: its cause, and the setting that undoes it.
@@ -27,6 +28,10 @@ CAUSES = {
         "line_dedup.enabled=false",
     ),
     "line_dedup.gopher.min_words": ("too few words are left without its repeated lines", "line_dedup.enabled=false"),
+    "decontaminate.quotes_protected_text": ("it quotes the target or an excluded text", ""),
+    "select.not_drawn": ("its score won it no copy within the token budget", ""),
+    "select.tiers": ("its score is in a tier that gets no copies", ""),
+    "select.zero_weight": ("selection gives it no weight", ""),
 }
 FLAGS = {
     "language_header_unwanted": "the crawl's language header names no wanted language",
@@ -35,22 +40,6 @@ FLAGS = {
     "c4_lorem_ipsum": "a sentence holds “lorem ipsum”",
     "c4_curly_bracket": "a sentence holds a curly bracket",
 }
-
-
-def rules_of(filters: dict[str, Any]) -> list[Row]:
-    """A recipe's rules in the form that summary.json gives them."""
-    return [
-        {
-            "step": step,
-            "setting": rule.setting,
-            "column": f"{step}_{rule.measurement}",
-            "low": rule.low if rule.low > float("-inf") else None,
-            "high": rule.high if rule.high < float("inf") else None,
-            "only_if": rule.only_if and [f"{step}_{rule.only_if[0]}", rule.only_if[1]],
-        }
-        for step, step_filter in filters.items()
-        for rule in step_filter.rules()
-    ]
 
 
 def number(value: Any) -> str:
@@ -116,16 +105,16 @@ def fate_of(results: Results, row: Row, sampled: Row | None = None) -> Row:
     measured = {
         name: (sampled or {}).get(name) if value is None else value
         for name, value in row.items()
-        if name not in BOOKKEEPING
+        if name not in NOT_MEASUREMENTS
     }
     found = (check(rule, results.setting(rule["step"], rule["setting"]), measured) for rule in results.rules)
     checks = [each for each in found if each]
     return {
         "id": str(row["id"]),  # A string, because most JSON readers round a 64-bit number.
-        **only(row, ["url", "domain", "source", "record", "bytes", "step", "reason"]),
+        **only(row, IDENTITY),
         "kept": row["step"] is None,
         **verdict(row, checks),
-        **only(row, ["tokens", "copies", "offsets", "lines_removed", "similarity"]),
+        **only(row, OUTCOME),
         "measurements": {name: finite(value) for name, value in measured.items() if value is not None},
         "rules": checks,
     }

@@ -2,7 +2,7 @@
 
 import math
 import tomllib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from os import PathLike
@@ -13,7 +13,7 @@ import duckdb
 
 from cs336_data.errors import DataError
 from cs336_data.pipeline.folder import read_summary
-from cs336_data.pipeline.ledger import connect
+from cs336_data.pipeline.ledger import add_view, connect
 
 Row = dict[str, Any]
 Location = str | PathLike[str]
@@ -40,6 +40,15 @@ class Results:
         """Whole ledger rows, by id."""
         return {row["id"]: row for row in self.rows(f"FROM ledger WHERE {among(ids)}")}
 
+    def samples(self, ids: Iterable[int], columns: str = "* EXCLUDE (text, cleaned)") -> dict[int, Row]:
+        """The sample's rows for those of the pages that are in it."""
+        rows = self.rows(f"SELECT {columns} FROM sample WHERE {among(ids)}") if self.has("sample") else []
+        return {row["id"]: row for row in rows}
+
+    def attach(self, name: str, other: "Results") -> None:
+        """Make another run's ledger a view here."""
+        add_view(self._database, name, other.folder / "ledger")
+
     def has(self, table: str) -> bool:
         return any((self.folder / table).glob("*.parquet"))
 
@@ -57,7 +66,11 @@ class Results:
 
     def setting(self, step: str, name: str) -> str:
         """The key that `--set` takes."""
-        return f"custom.{step}.{name}" if step in self.recipe.get("custom", ()) else f"{step}.{name}"
+        return setting_key(step, name, self.recipe.get("custom", ()))
+
+
+def setting_key(step: str, name: str, custom_steps: Container[str]) -> str:
+    return f"custom.{step}.{name}" if step in custom_steps else f"{step}.{name}"
 
 
 @contextmanager

@@ -29,7 +29,7 @@ class Versions:
 def versions_of(results: Results, rows: Sequence[Row], *, read_inputs: bool = True) -> dict[int, Versions]:
     """The texts of some ledger rows, by id."""
     found = {row["id"]: Versions() for row in rows}
-    for each in results.rows(f"FROM sample WHERE {among(found)}") if results.has("sample") else ():
+    for each in results.samples(found, "*").values():
         found[each["id"]] = Versions(each["text"], each["cleaned"], None, each["languages"], each)
 
     to_fetch = []

@@ -1,0 +1,204 @@
+"""An audit: some random pages, a filter's verdict on each, and a person's, kept in one JSON file.
+
+The file holds the pages' own text. So it outlasts the run's inputs, and its verdicts can test any later recipe.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cs336_data import pii
+from cs336_data.atomic import atomic_path, exclusive
+from cs336_data.errors import DataError, UsageError
+from cs336_data.formats import Page, find_sources, read_pages
+from cs336_data.langid import UNDETERMINED, header_codes
+from cs336_data.pipeline.recipe import Recipe
+from cs336_data.pipeline.recipe_files import load_recipe
+from cs336_data.report.browsing import pick
+from cs336_data.report.drawing import Choice, Fate, draw, known_step
+from cs336_data.report.judging import Judge
+from cs336_data.report.results import Row, only, open_run
+from cs336_data.text import Texts, utf8
+
+AUDITS, FORMAT_VERSION = "audits", 1
+MOST_CANDIDATES = 2_000
+CONTEXT_BYTES = 60
+KEEP = {**dict.fromkeys(["y", "yes", "k", "keep"], True), **dict.fromkeys(["n", "no", "d", "drop"], False)}
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: str
+    """A run folder, or one input file."""
+    step: str | None = None
+    """The filter to judge. None is for notes alone."""
+    fate: Fate = "any"
+    count: int = 20
+    seed: int = 0
+    run: Path | None = None
+    """For a file: the run whose recipe judges it and whose folder keeps the audit."""
+    recipe: str | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Audit:
+    path: Path
+    data: Row
+    seen: list[str]
+    """Each page's text as it reaches the filter."""
+    known_languages: set[str]
+    damage: list[str]
+
+    def save(self) -> None:
+        with atomic_path(self.path) as temporary:
+            temporary.write_text(json.dumps(self.data, indent=1))
+
+    def answer(self, index: int, answer: Row | None) -> None:
+        self.data["pages"][index]["answer"] = answer
+        self.save()
+
+    def parse(self, index: int, line: str) -> Row:
+        """A typed line as an answer. Whatever follows the verdict is a note."""
+        word, _, note = " ".join(line.split()).partition(" ")
+        word, step = word.lower().rstrip(",.:"), self.data["filter"]
+        if step is None and word:
+            return {"note": line.strip()}
+        if step in ("language", "language_header"):
+            code = {codes[0]: short for short, codes in header_codes().items()}.get(word, word)
+            if code in self.known_languages:
+                return {"language": code, "note": note}
+        elif step == "pii":
+            if word in ("ok", "y", "yes"):
+                return {"wrong": [], "missed": 0, "note": note}
+            if marks := re.match(r"(?:\+?\d{1,6}(?:[\s,]+|$))+", line.strip()):
+                numbers = re.findall(r"\+?\d+", marks[0])
+                wrong = sorted({int(each) for each in numbers if each[0] != "+"})
+                if all(1 <= each <= self.data["pages"][index]["masks"] for each in wrong):
+                    missed = sum(int(each) for each in numbers if each[0] == "+")
+                    return {"wrong": wrong, "missed": missed, "note": line.strip()[marks.end() :]}
+        elif word in KEEP:
+            return {"keep": KEEP[word], "note": note}
+        raise UsageError(f"“{line.strip()}” is not an answer here")
+
+
+def masks_in(text: str) -> list[tuple[str, str, str, str]]:
+    """Each contact detail's kind, the words before it, the detail itself, and the words after."""
+    data = utf8(text)
+
+    def piece(start: int, end: int) -> str:
+        return data[max(start, 0) : end].decode(errors="ignore").replace("\n", " ")
+
+    return [
+        (kind, piece(start - CONTEXT_BYTES, start), piece(start, end), piece(end, end + CONTEXT_BYTES))
+        for start, end, kind in pii.find(Texts.of([data])).get(0, [])
+    ]
+
+
+def read_audit(path: Path) -> Row:
+    try:
+        data = json.loads(path.read_bytes())
+        if data["format_version"] == FORMAT_VERSION and all("answer" in page for page in data["pages"]):
+            return data
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise DataError(f"{path}: not an audit that this version can read. Move it away to start again")
+
+
+@contextmanager
+def open_audit(plan: Plan) -> Iterator[Audit]:
+    """Start the audit or resume it, with enough pages, all judged afresh by the recipe as it is now."""
+    is_run = Path(plan.source).is_dir()
+    run = Path(plan.source) if is_run else plan.run
+    if run:
+        with open_run(run):  # Refuses any other folder, before anything is written there.
+            pass
+    recipe = load_recipe(plan.recipe or (run / "recipe.toml" if run else "default"), plan.overrides)
+    steps, step = list(recipe.filters()), plan.step
+    if step:
+        known_step(step, steps)
+    elif not is_run and plan.fate != "any":
+        raise UsageError(f"a file's pages are {plan.fate} only by a filter: name one with --filter")
+    # In a run the filter sees what the earlier ones leave. On a file it stands alone.
+    earlier = Judge.of(recipe, steps[: steps.index(step)] if step and is_run else [])
+    judge = Judge.of(recipe, [step] if step else [])
+
+    origin = "run" if is_run else _name_of(plan.source)
+    name = "-".join([step or "notes", *([plan.fate] if plan.fate != "any" else []), origin, f"seed{plan.seed}"])
+    path = (run or Path()) / AUDITS / f"{name}.json"
+    with exclusive(path.with_name(f".{name}.lock"), path):
+        pages, damage = read_audit(path)["pages"] if path.exists() else [], list[str]()
+        if len(pages) < plan.count:
+            fresh = _from_run(plan) if is_run else _from_file(plan, recipe, judge, damage)
+            known = {(page["url"], page["text"]) for page in pages}
+            pages += [page for page in fresh if (page["url"], page["text"]) not in known][: plan.count - len(pages)]
+        if not pages:
+            raise DataError(f"{plan.source}: it has no such pages whose text can be read")
+        raw = [Page(0, page["url"], utf8(page["text"]), page["languages"]) for page in pages]
+        seen = [fate["text"] for fate in earlier(raw)]
+        fates = judge([page._replace(text=utf8(text)) for page, text in zip(raw, seen, strict=True)])
+        for page, text, fate in zip(pages, seen, fates, strict=True) if step else ():
+            page |= only(fate, ["kept", "reason", "cause", "measurements"])
+            if step == "pii" and not page["answer"]:  # An answer counts these masks, so they stay as they were shown.
+                page |= {"masks": len(found := masks_in(text)), "mask_contexts": found}
+        languages = list(recipe.language.keep)
+        data = {"format_version": FORMAT_VERSION, "filter": step, "fate": plan.fate, "source": origin}
+        data |= {"seed": plan.seed, "languages": languages, "rules": judge.rules(), "pages": pages}
+        audit = Audit(path, data, seen, {*header_codes(), *languages, UNDETERMINED, *_labels(pages)}, damage)
+        audit.save()
+        yield audit
+
+
+def _labels(pages: list[Row]) -> set[str]:
+    return {page.get("measurements", {}).get("language_label", UNDETERMINED) for page in pages}
+
+
+def _name_of(location: str) -> str:
+    sources = find_sources([location])
+    if len(sources) > 1:
+        raise UsageError(f"{location}: give one file or a run folder, not {len(sources):,} files")
+    stem = re.sub(r"[^\w.]+", "_", Path(sources[0].location).name, flags=re.ASCII)[-40:]
+    return f"{stem}-{sources[0].fingerprint % 16**4:04x}"
+
+
+def _from_run(plan: Plan) -> list[Row]:
+    if not plan.step:
+        choice = Choice(plan.fate)
+    elif plan.fate == "kept":
+        choice = Choice(passed=plan.step)
+    elif plan.fate == "removed":
+        choice = Choice(step=plan.step)
+    else:
+        choice = Choice("masked" if plan.step == "pii" else plan.fate, reached=plan.step)
+    with open_run(plan.source) as results:
+        drawn, _ = draw(results, choice, plan.count, seed=plan.seed)
+    return [
+        only(fate, ["id", "url", "step", "kept", "cause"])
+        | {
+            "text": text,
+            "final": None if plan.step else versions.final,
+            "languages": versions.languages,
+            "answer": None,
+        }
+        for fate, versions in drawn
+        if (text := versions.raw if versions.raw is not None or plan.step else versions.final) is not None
+    ]
+
+
+def _from_file(plan: Plan, recipe: Recipe, judge: Judge, damage: list[str]) -> list[Row]:
+    is_narrow = plan.fate != "any" or plan.step == "pii"
+    readable = (page for page in read_pages(find_sources([plan.source])[0].location, recipe.input) if not page.problem)
+    pages = pick(readable, max(plan.count, MOST_CANDIDATES * is_narrow), plan.seed, damage)
+    if is_narrow and pages:
+        pages = [
+            page
+            for page, fate in zip(pages, judge(pages), strict=True)
+            if {"kept": fate["kept"], "removed": not fate["kept"]}.get(plan.fate, utf8(fate["text"]) != page.text)
+        ]
+    return [
+        {"url": page.url, "text": page.text.decode(), "languages": page.languages, "answer": None} for page in pages
+    ]

@@ -1,0 +1,49 @@
+"""How two runs differ: in settings, in counts, and page by page."""
+
+from cs336_data.pipeline.recipe_files import flatten
+from cs336_data.report.results import UNIFORM, Location, Results, Row, open_run
+
+TOTALS = ("documents_in", "documents_out", "tokens", "lines_removed")
+
+
+def diff_runs(first: Location, second: Location, *, examples: int = 3, seed: int = 0) -> Row:
+    """Each pair of values is the first run's and then the second's."""
+    with open_run(first) as one, open_run(second) as other:
+        runs = one, other
+        settings = [flatten(each.recipe) for each in runs]
+        removed = [{step["name"]: step["removed"] for step in each.summary["steps"]} for each in runs]
+        inputs = [{source["fingerprint"]: source["location"] for source in each.summary["inputs"]} for each in runs]
+        return {
+            "settings": {
+                key: [each.get(key) for each in settings]
+                for key in settings[0] | settings[1]
+                if settings[0].get(key) != settings[1].get(key)
+            },
+            "inputs_only_in": [[a[key] for key in a if key not in b] for a, b in (inputs, inputs[::-1])],
+            "totals": {name: [each.summary[name] for each in runs] for name in TOTALS},
+            "removed": {name: [each.get(name) for each in removed] for name in removed[0] | removed[1]},
+            "changes": _changes(one, other, not inputs[0].keys().isdisjoint(inputs[1]), examples, seed),
+        }
+
+
+def _changes(one: Results, other: Results, share_files: bool, examples: int, seed: int) -> list[Row]:
+    """Pages by their two fates: `kept`, `absent`, or the step and reason. If both are `kept`, tokens or copies differ."""
+    one.attach("other", other)
+    # An id belongs to a file. The same pages packed in other files are known by their URL and text.
+    key = "id" if share_files else "hash(hash, row_number() OVER (PARTITION BY hash ORDER BY step, reason, id))"
+    columns = (
+        f"{key} AS key, id, coalesce(step || '.' || reason, 'kept') AS fate, coalesce(tokens * copies, 0) AS tokens"
+    )
+    groups = one.rows(
+        f"""SELECT coalesce(a.fate, 'absent') AS first, coalesce(b.fate, 'absent') AS second, count(*) AS pages,
+            sum(coalesce(b.tokens, 0) - coalesce(a.tokens, 0)) AS tokens,
+            min_by([a.id, b.id], {UNIFORM.format(key="key", seed=seed)}, {max(examples, 1)}) AS ids
+        FROM (SELECT {columns} FROM ledger) a FULL JOIN (SELECT {columns} FROM other) b USING (key)
+        WHERE a.fate IS DISTINCT FROM b.fate OR a.tokens != b.tokens GROUP BY ALL ORDER BY 3 DESC, 1, 2"""
+    )
+    pairs = [pair for group in groups for pair in group["ids"]]
+    rows = one.pages(a for a, _ in pairs if a is not None) | other.pages(b for a, b in pairs if a is None)
+    for group in groups:
+        ids = [b if a is None else a for a, b in group.pop("ids")[:examples]]
+        group["examples"] = [{"id": str(each), "url": rows[each]["url"]} for each in ids]
+    return groups
