@@ -11,8 +11,10 @@ from .langid import identify_language as identify_language
 from .pii import mask_emails as mask_emails
 from .pii import mask_ips as mask_ips
 from .pii import mask_phone_numbers as mask_phone_numbers
+from .pipeline.folder import prune as prune
 from .pipeline.recipe import Recipe as Recipe
 from .pipeline.recipe_files import load_recipe as load_recipe
+from .pipeline.slurm import Slurm as Slurm
 from .quality import classify_quality as classify_quality
 from .text import Texts as Texts
 from .toxicity import classify_nsfw as classify_nsfw

@@ -23,6 +23,7 @@ from cs336_data.pipeline.stages.tokenize import tokenize
 from cs336_data.pipeline.stages.write import write_tokens
 from cs336_data.pipeline.summary import summarise
 from cs336_data.pipeline.tasks import Executor, Progress, Runner, key_of
+from cs336_data.text import Texts
 
 
 def build_corpus(
@@ -35,6 +36,7 @@ def build_corpus(
     key = key_of(version("cs336-data"), sources, recipe, earlier)
     if folder.holds(key):
         return
+    Texts.of([]).strip()  # Starts numba once, here, instead of in every forked worker.
     runner = Runner(folder.work, executor, progress)
     with closing(executor):
         staging, summary = _run_stages(runner, sources, recipe, folder, key)

@@ -11,9 +11,11 @@ from cs336_data.pipeline.filters.base import Filter
 from cs336_data.pipeline.filters.c4 import C4
 from cs336_data.pipeline.filters.custom import Custom
 from cs336_data.pipeline.filters.gopher import Gopher, Repetition
+from cs336_data.pipeline.filters.harm import Harm
 from cs336_data.pipeline.filters.language import Language, LanguageHeader
 from cs336_data.pipeline.filters.line_shape import LineShape
 from cs336_data.pipeline.filters.pii import Pii
+from cs336_data.pipeline.filters.quality import Quality
 from cs336_data.pipeline.filters.url import UrlLists
 from cs336_data.pipeline.sections import LineDedup, NearDedup, Output, UrlDedup
 from cs336_data.selection.settings import Select
@@ -40,6 +42,8 @@ class Recipe(Settings):
     repetition: Repetition = Field(default_factory=Repetition)
     line_shape: LineShape = Field(default_factory=LineShape)
     bad_words: BadWords = Field(default_factory=BadWords)
+    harm: Harm = Field(default_factory=Harm)
+    quality: Quality = Field(default_factory=Quality)
     custom: dict[StepName, Custom] = {}
     pii: Pii = Field(default_factory=Pii)
     url_dedup: UrlDedup = Field(default_factory=UrlDedup)

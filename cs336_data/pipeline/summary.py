@@ -2,11 +2,13 @@
 
 import math
 import platform
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from cs336_data.errors import DataError
+from cs336_data.pipeline.filters.base import Filter
 from cs336_data.pipeline.folder import FORMAT_VERSION
 from cs336_data.pipeline.ledger import count_steps
 from cs336_data.pipeline.recipe import Recipe
@@ -47,16 +49,21 @@ def summarise(staging: Path, recipe: Recipe, selection_steps: list[str]) -> dict
         "vocabulary_size": tokenizer.vocabulary_size,
         "models": recipe.pins(),
         "versions": {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
-        "rules": [
-            {
-                "step": step,
-                "setting": rule.setting,
-                "column": f"{step}_{rule.measurement}",
-                "low": rule.low if math.isfinite(rule.low) else None,
-                "high": rule.high if math.isfinite(rule.high) else None,
-                "only_if": rule.only_if and [f"{step}_{rule.only_if[0]}", rule.only_if[1]],
-            }
-            for step, step_filter in filters.items()
-            for rule in step_filter.rules()
-        ],
+        "rules": rules_of(filters),
     }
+
+
+def rules_of(filters: Mapping[str, Filter]) -> list[dict[str, Any]]:
+    """Each rule with the ledger column that it bounds."""
+    return [
+        {
+            "step": step,
+            "setting": rule.setting,
+            "column": f"{step}_{rule.measurement}",
+            "low": rule.low if math.isfinite(rule.low) else None,
+            "high": rule.high if math.isfinite(rule.high) else None,
+            "only_if": rule.only_if and [f"{step}_{rule.only_if[0]}", rule.only_if[1]],
+        }
+        for step, step_filter in filters.items()
+        for rule in step_filter.rules()
+    ]

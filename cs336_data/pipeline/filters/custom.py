@@ -6,7 +6,6 @@ import math
 import sys
 from collections.abc import Callable
 from functools import cache
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, Self
@@ -42,7 +41,7 @@ class Custom(Filter):
     """The greatest number to keep."""
 
     def measure(self, pages: Pages) -> Measured:
-        function = _load(pins.name_of(self.function))
+        function = _load(self.function)
         wants_url = "url" in inspect.signature(function).parameters
         values, rejected = np.empty(len(pages.texts)), np.empty(len(pages.texts), np.bool_)
         for row, (text, url) in enumerate(zip(pages.texts.strings(), pages.urls, strict=True)):
@@ -60,36 +59,38 @@ class Custom(Filter):
         return finite or [Rule("function", "rejected", high=0)]
 
     def pinned(self) -> Self:
-        place, _, name = pins.name_of(self.function).rpartition(":")
-        reference = f"{Path(place).expanduser().absolute() if place.endswith('.py') else place}:{name}"
-        _load.cache_clear()
-        _load(reference)
-        digest = pins.sha256(Path(_import(reference.rpartition(":")[0]).__file__ or ""))
-        return self.model_copy(update={"function": pins.pin(self.function, reference, digest)})
-
-
-def _import(place: str) -> ModuleType:
-    if not place.endswith(".py"):
-        return importlib.import_module(place)
-    if Path(getattr(sys.modules["__main__"], "__file__", "")).absolute() == Path(place):
-        return sys.modules["__main__"]  # The running script, which must not start again.
-    return _run_file(place, pins.sha256(Path(place)))
+        return self.model_copy(update={"function": _find(self.function)[1]})
 
 
 @cache
-def _run_file(path: str, digest: str) -> ModuleType:
-    spec = spec_from_file_location(f"custom_{digest[:12]}", path)
-    assert spec is not None
-    sys.modules[spec.name] = module = module_from_spec(spec)
+def _load(pin: str) -> Callable[..., Any]:
+    """Checked against the pin in each worker, so that an edit during a run is never stored under the old hash."""
+    return _find(pin)[0]
+
+
+def _find(reference: str) -> tuple[Callable[..., Any], str]:
+    """The function, and the reference pinned to the file that defines it."""
+    place, _, name = pins.name_of(reference).rpartition(":")
+    try:
+        if place.endswith(".py"):
+            place = str(Path(place).expanduser().absolute())
+            module = _script(place, pins.sha256(Path(place)))
+        else:
+            module = importlib.import_module(place)
+        function, digest = getattr(module, name), pins.sha256(Path(module.__file__ or ""))
+    except Exception as error:
+        raise UsageError(
+            f"cannot load the filter {pins.name_of(reference)} (write FILE.py:NAME or MODULE:NAME): {error}"
+        ) from error
+    return function, pins.pin(reference, f"{place}:{name}", digest)
+
+
+@cache
+def _script(path: str, digest: str) -> ModuleType:
+    if Path(getattr(sys.modules["__main__"], "__file__", "")).absolute() == Path(path):
+        return sys.modules["__main__"]  # The running script, which must not start again.
+    module = ModuleType(f"custom_{digest[:12]}")
+    module.__file__, sys.modules[module.__name__] = path, module
     # From the source: Python's cached bytecode misses an edit made within the same second.
     exec(compile(Path(path).read_bytes(), path, "exec"), module.__dict__)
     return module
-
-
-@cache
-def _load(reference: str) -> Callable[..., Any]:
-    place, _, name = reference.rpartition(":")
-    try:
-        return getattr(_import(place), name)
-    except Exception as error:
-        raise UsageError(f"cannot load the filter {reference} (write FILE.py:NAME or MODULE:NAME): {error}") from error
