@@ -3,16 +3,23 @@
 import argparse
 import json
 import lzma
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cs336_data.assets import BUNDLED
-from cs336_data.classifier import Hyperparameters, train_classifier
+from cs336_data import pii
+from cs336_data.assets import BUNDLED, ROLES
+from cs336_data.atomic import atomic_path
+from cs336_data.classifier import Classifier, Hyperparameters, load_classifier, train_classifier
 from cs336_data.classifier.evaluation import evaluate, held_out
 from cs336_data.classifier.passages import passages
+from cs336_data.kernels import Mask
 from cs336_data.langid import header_codes
+from cs336_data.pipeline.classifier_examples import Examples, split, train_and_evaluate
+from cs336_data.quality import GOOD, ORDINARY
 from cs336_data.text import Texts
 
 LANGUAGE = Hyperparameters(
@@ -24,6 +31,9 @@ LANGUAGE = Hyperparameters(
     min_count=10,
     keep_rows=100_000,
 )
+HARM = Hyperparameters(dimensions=4, epochs=10, learning_rate=0.15, character_ngrams=(3, 5), min_count=5)
+TEACHER = Hyperparameters(dimensions=4, epochs=25, learning_rate=0.3, character_ngrams=(3, 5))
+QUALITY = Hyperparameters(dimensions=4, epochs=5, learning_rate=0.5, min_count=5)
 
 # The data's codes that `header_codes` does not cover. A language that lid.176 lacks keeps its shortest ISO code.
 MORE_CODES = """
@@ -69,15 +79,83 @@ def train_language(data: Path, out: Path) -> None:
     print(f"language: {result.texts:,} rows, accuracy {result.accuracy:.3f}, English F1 {result.f1:.3f}")
 
 
+def prose(data: Path) -> Examples:
+    """The quality model's examples: cleaned English pages."""
+    examples = Examples(language_model="bundled")
+    examples.read([str(data / "labelled" / "quality-positives.jsonl.xz")], label=GOOD)
+    examples.read([str(data / "crawl")], label=ORDINARY)
+    return examples
+
+
+def held_out_comments(rows: list[dict[str, Any]]) -> Mask:
+    return held_out(texts_of(rows), share=0.25) & np.array([row["source"] == "jigsaw" for row in rows])
+
+
+def train_harm(role: str, data: Path, out: Path, *, refit: bool) -> None:
+    """Measure a model trained without a quarter of the Jigsaw rows. Positives are scarce, so then train on all."""
+    rows = rows_of(data, "toxicity")
+    comments, held = pii.mask(texts_of(rows)).texts, held_out_comments(rows)
+    toxic, obscene, sexual = (np.array([row.get(name, -1) for row in rows]) for name in ("toxic", "obscene", "sexual"))
+    # One source is 99% harmless, and would drown the rest.
+    used = np.array([row["source"] != "wikipedia-talk" for row in rows]) | (toxic == 1) | held_out(comments, share=0.3)
+    # Ordinary pages, taken to be harmless, show the model that news about crime or medicine is not abuse.
+    pages = Texts.of(text for group in prose(data).by_label().values() for text in group)
+    web = some_passages(pages, about=4000, size=400)
+    names = np.array([f"non-{role}", role])
+
+    def fit(allowed: Mask) -> Classifier:
+        truth = toxic
+        if role == "nsfw":
+            # Most toxic rows were not rated for obscenity. A model of the rated ones labels them.
+            rated = allowed & (toxic == 1) & (obscene >= 0)
+            teacher = train_classifier(comments.take(rated), names[obscene[rated]], out, hyperparameters=TEACHER)
+            guessed = (toxic == 1) & (teacher.probability(comments, role) > 0.3)
+            truth = np.select([obscene >= 0, sexual >= 0], [obscene, sexual], guessed)
+        chosen = allowed & used & (truth >= 0)
+        labels = [*names[truth[chosen]], *[names[0]] * len(web)]
+        return train_classifier(comments.take(chosen).strings() + web, labels, out, hyperparameters=HARM)
+
+    truth = (obscene if role == "nsfw" else toxic)[held]
+    result = evaluate(fit(~held), texts_of(rows).take(held), names[truth], label=role)
+    print(f"{role}: {result.texts:,} Jigsaw rows, AUC {result.auc:.3f}, F1 {result.f1:.3f}")
+    if refit:
+        fit(np.ones_like(held))
+
+
+def train_quality(data: Path, out: Path) -> None:
+    examples = prose(data)
+    trained = train_and_evaluate(examples, out, label=GOOD, hyperparameters=QUALITY)
+    print(f"quality: {trained.examples}, {trained.held_out.texts:,} held out, AUC {trained.held_out.auc:.3f}")
+    # Wikipedia's own articles are easy to spot, so the cited pages get a figure of their own.
+    cited = Examples(language_model="bundled")
+    cited.read([str(data / "labelled" / "quality-positives.jsonl.xz")], label_field="source")
+    wanted = set(cited.by_label()["cited-by-wikipedia"])
+    texts, labels, held = split(examples.by_label())
+    held &= (labels == ORDINARY) | np.array([bytes(text) in wanted for text in texts])
+    result = evaluate(load_classifier(out), texts.take(held), labels[held], label=GOOD)
+    print(f"quality, cited pages against the crawl: {result.texts:,} pages, AUC {result.auc:.3f}")
+    for row in result.thresholds:
+        print(f"  at {row.threshold}: keeps {row.recall:.0%} of cited pages, {row.others_kept:.0%} of crawl pages")
+
+
 def main() -> None:
-    trainers = {"language": train_language}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds labelled/ and crawl/")
     parser.add_argument("--out", type=Path, default=BUNDLED, help="default: the package's own models")
-    parser.add_argument("--only", action="append", choices=trainers, help="train just this model; repeatable")
+    parser.add_argument("--only", action="append", choices=ROLES, help="train just this model; repeatable")
+    parser.add_argument("--no-refit", action="store_true", help="keep the harm models that were measured")
     arguments = parser.parse_args()
-    for role in arguments.only or trainers:
-        trainers[role](arguments.data, arguments.out / f"{role}.ftz")
+    with tempfile.TemporaryDirectory() as folder:
+        for role in arguments.only or ROLES:
+            draft = Path(folder) / f"{role}.ftz"
+            if role == "language":
+                train_language(arguments.data, draft)
+            elif role == "quality":
+                train_quality(arguments.data, draft)
+            else:
+                train_harm(role, arguments.data, draft, refit=not arguments.no_refit)
+            with atomic_path(arguments.out / draft.name) as temporary:
+                shutil.copyfile(draft, temporary)
 
 
 if __name__ == "__main__":

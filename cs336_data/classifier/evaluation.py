@@ -1,11 +1,11 @@
 """Measure a classifier on examples that it was not trained on."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cs336_data.classifier.prediction import Classifier
+from cs336_data.classifier.training import Labels
 from cs336_data.kernels import Floats, Mask, seeded
 from cs336_data.text import Texts
 
@@ -48,7 +48,7 @@ def auc(scores: Floats, positive: Mask) -> float:
     return float(beaten / (2 * positive.sum() * len(negatives)))
 
 
-def evaluate(classifier: Classifier, texts: Texts, labels: Sequence[str], *, label: str) -> Evaluation:
+def evaluate(classifier: Classifier, texts: Texts, labels: Labels, *, label: str) -> Evaluation:
     """`labels` must hold `label` and at least one other."""
     probabilities, truth = classifier.probabilities(texts), np.array(labels)
     predicted = np.array(classifier.labels)[probabilities.argmax(axis=1)]

@@ -86,7 +86,7 @@ def _next_word(data: Bytes, at: int, end: int) -> tuple[Any, int]:
         up_to_space = (block - EACH_BYTE * U(0x21)) & ~block & (EACH_BYTE * U(0x80))
         size = 8
         if up_to_space:
-            size = np.int64(trailing_zeros(up_to_space)) >> 3
+            size = int(np.int64(trailing_zeros(up_to_space)) >> 3)
             if (SEPARATORS >> np.int64((block >> U(8 * size)) & U(0xFF))) & 1:
                 return (key ^ (block & ((U(1) << U(8 * size)) - U(1)))) * ODD, at + size
             size += 1  # Any other control character is part of the word.

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cs336_data.atomic import atomic_path
 from cs336_data.classifier.model_file import CENTROIDS, LABEL_PREFIX, NORMALISED_WINDOW
@@ -15,8 +16,11 @@ from cs336_data.classifier.prediction import Classifier, load_classifier
 from cs336_data.errors import DataError, UsageError
 from cs336_data.text import Texts
 
+Labels = Sequence[str] | NDArray[np.str_]
+
 # The library would read these words as a label and as the end of an example.
 RESERVED = re.compile(rb"(?<!\S)(?=__label__|</s>(?!\S))")
+FEWEST_UPDATES = 20_000
 PUNCTUATION = string.punctuation.encode()
 
 
@@ -25,7 +29,8 @@ class Hyperparameters:
     """The defaults suit a few thousand pages or more, with a few labels."""
 
     dimensions: int = 8
-    epochs: int = 25
+    epochs: int = 0
+    """0 means 10, or as many more as a few examples need to move the model from its start."""
     learning_rate: float = 0.5
     word_ngrams: int = 1
     character_ngrams: tuple[int, int] = (0, 0)
@@ -39,13 +44,22 @@ class Hyperparameters:
     keep_rows: int = 0
     """An `.ftz` file keeps only this many of the weightiest rows; 0 keeps all."""
 
+    def __post_init__(self) -> None:
+        shortest, longest = self.character_ngrams
+        if not 0 <= shortest <= longest:
+            raise UsageError(f"Character n-grams go from the shortest to the longest, not {shortest} to {longest}")
+        if min(self.dimensions, self.word_ngrams, self.buckets, self.min_count, self.epochs + 1) < 1:
+            raise UsageError(f"Counts must be positive: {self}")
+        if 0 < self.keep_rows < CENTROIDS or not self.learning_rate > 0:
+            raise UsageError(f"keep_rows must be 0 or at least {CENTROIDS}, and the learning rate above 0: {self}")
+
 
 DEFAULTS = Hyperparameters()
 
 
 def train_classifier(
     texts: Texts | Sequence[str],
-    labels: Sequence[str],
+    labels: Labels,
     out: str | Path,
     *,
     hyperparameters: Hyperparameters = DEFAULTS,
@@ -67,7 +81,7 @@ def train_classifier(
             model = fasttext.train_supervised(
                 input=str(examples),
                 dim=chosen.dimensions,
-                epoch=chosen.epochs,
+                epoch=chosen.epochs or max(10, FEWEST_UPDATES // len(texts)),
                 lr=chosen.learning_rate,
                 wordNgrams=chosen.word_ngrams,
                 minn=chosen.character_ngrams[0],
@@ -97,7 +111,7 @@ def training_line(text: bytes, *, normalise: bool) -> bytes:
     return RESERVED.sub(b"_", line) if b"__label__" in line or b"</s>" in line else line
 
 
-def _check_labels(labels: Sequence[str], count: int) -> None:
+def _check_labels(labels: Labels, count: int) -> None:
     if len(labels) != count:
         raise UsageError(f"Training needs one label for each text, but got {len(labels):,} for {count:,}")
     distinct = set(labels)
@@ -105,4 +119,4 @@ def _check_labels(labels: Sequence[str], count: int) -> None:
         raise UsageError("Training needs examples of at least two labels")
     for label in sorted(distinct):
         if not re.fullmatch(r"[^\s\0]+", label):
-            raise UsageError(f"A label is one word, which {label!r} is not")
+            raise UsageError(f"A label is one word, which {str(label)!r} is not")

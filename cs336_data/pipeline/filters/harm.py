@@ -1,0 +1,58 @@
+"""The step that removes obscene and toxic pages."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from cs336_data.assets import BUNDLED, pin_model
+from cs336_data.classifier import model_for
+from cs336_data.pipeline.filters.base import Filter, Measured, Pages, Values
+from cs336_data.toxicity import Detector, measure_harm
+
+Threshold = Literal["auto"] | Annotated[float, Field(gt=0, lt=1)]
+
+BUNDLED_THRESHOLDS = {"nsfw": 0.5, "toxic": 0.5}
+DOLMA_THRESHOLD = 0.4
+
+
+class Harm(Filter):
+    """Score passages with an NSFW and a toxicity model. One flagged passage is not enough to remove a long page."""
+
+    nsfw_model: str = "auto"
+    """`auto` (Dolma's once fetched, else the bundled model), `bundled`, `dolma-nsfw` or a path."""
+    toxic_model: str = "auto"
+    """`auto`, `bundled`, `dolma-hatespeech` or a path."""
+    nsfw_threshold: Threshold = "auto"
+    """The probability that flags a passage. `auto` is calibrated for the bundled model, and Dolma's 0.4 for others."""
+    toxic_threshold: Threshold = "auto"
+    """The same for the toxicity model."""
+    max_run: float = Field(0.45, ge=0, le=1)
+    """The mean score of the worst five passages in a row, on a scale that puts each model's threshold at 0.5."""
+    max_share: float = Field(0.35, ge=0, le=1)
+    """The share of the page's text that lies in flagged passages."""
+
+    def measure(self, pages: Pages) -> Measured:
+        harm = measure_harm(pages.texts, self._detectors())
+        values: Values = {"run": harm.run, "share": harm.share, "score": np.maximum(harm.run, harm.share)}
+        return Measured(values | {f"{label}_share": share for label, share in harm.share_by_label.items()})
+
+    def pinned(self) -> Self:
+        models = {"nsfw_model": pin_model("nsfw", self.nsfw_model), "toxic_model": pin_model("toxic", self.toxic_model)}
+        pinned = self.model_copy(update=models)
+        for detector in pinned._detectors():
+            detector.classifier.column(detector.label)
+        return pinned
+
+    def _detectors(self) -> list[Detector]:
+        return [
+            _detector("nsfw", self.nsfw_model, self.nsfw_threshold),
+            _detector("toxic", self.toxic_model, self.toxic_threshold),
+        ]
+
+
+def _detector(role: str, model: str, threshold: Threshold) -> Detector:
+    classifier = model_for(role, model)
+    if threshold == "auto":
+        threshold = BUNDLED_THRESHOLDS[role] if classifier.path.parent == BUNDLED else DOLMA_THRESHOLD
+    return Detector(classifier, role, threshold)
