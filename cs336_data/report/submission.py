@@ -1,0 +1,189 @@
+"""The files to hand in: the write-up, the learning curve, the leaderboard entry, and a snapshot of the corpus."""
+
+import hashlib
+import io
+import json
+import re
+import shlex
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from cs336_data import pins
+from cs336_data.atomic import atomic_path
+from cs336_data.errors import UsageError
+from cs336_data.formats import ReadOptions, read_text
+from cs336_data.report import evidence
+from cs336_data.report.audit import AUDITS
+from cs336_data.report.markdown import Markdown, render
+from cs336_data.report.results import Location, Results, Row, only, open_run
+from cs336_data.report.training import Training, read_training
+
+ANSWERS, WRITTEN, CURVE = "answers.md", ".written.json", "learning_curve.png"
+QUESTIONS = {
+    "look_at_cc.a": "What is the WARC file's first page about, and can it still be reached?",
+    "look_at_cc.b": "What should the WET text have left out, and what would a model learn from it?",
+    "look_at_cc.c": "Name one use that such text would help, and one that it would not.",
+    "look_at_cc.d": "How many records did you read before one of high quality?",
+    "extract_text.b": "How do the two extractions differ, and which is better?",
+    "language_identification.b": "What harm can wrong language labels do to a model, and how would you limit it?",
+    "language_identification.c": "Which errors did you see, and which threshold would you use?",
+    "mask_pii.4": "What can go wrong in a model trained on masked text, and how would you limit it?",
+    "mask_pii.5": "Which masks were wrong, and which details were missed?",
+    "harmful_content.3": "What can go wrong in a model trained after this filter, and how would you limit it?",
+    "harmful_content.4": "Which errors did you see, and which threshold would you use?",
+    "gopher_quality_filters.b": "Where do the rules and your judgment part, and why?",
+    "quality_classifier.a": "What did you train on, and how did you choose the threshold?",
+    "filter_data.a": "Why these steps and thresholds?",
+    "inspect_filtered_data.a": "How well does each kept page suit language modelling?",
+    "inspect_filtered_data.b": "Was each removal or change right?",
+    "inspect_filtered_data.c": "What did you change after reading your data?",
+    "train_model": "What did you do, and what helped most?",
+}
+
+
+def write_submission(
+    run: Location,
+    out: Path | None = None,
+    *,
+    metrics: Sequence[Path] = (),
+    audits: Sequence[Path] = (),
+    warc: str | None = None,
+    wet: str | None = None,
+    name: str = "",
+    link: str = "",
+    seed: int = 0,
+) -> Row:
+    """Write the files into `out`, by default RUN/submission. The user's answers.md is made once and then only read."""
+    with open_run(run) as results:
+        out, train_bin = out or results.folder / "submission", results.folder / "train.bin"
+        training = read_training(metrics, train_bin=train_bin) if metrics else None
+        answers = _read_answers(out / ANSWERS)
+        facts, snapshot = evidence.run_facts(results, seed), _snapshot(results)
+        values = facts | {
+            "first": evidence.first_records(warc, wet, ReadOptions(**results.recipe["input"])),
+            "audits": evidence.audits_in([results.folder / AUDITS, *audits], facts["rules"]),
+            "training": training and _training_facts(training),
+            "snapshot": snapshot,
+        }
+        values |= {"name": name, "link": link, "questions": QUESTIONS, "answers": answers}
+        files = {
+            "writeup.md": render("writeup.md", **values).encode(),
+            "writeup.css": Path(__file__).with_name("templates").joinpath("writeup.css").read_bytes(),
+            "snapshot/recipe.toml": (results.folder / "recipe.toml").read_bytes(),
+            "snapshot/snapshot.json": json.dumps(snapshot, indent=2).encode() + b"\n",
+            **_reproduction(snapshot),
+        }
+    if training:
+        files[CURVE] = _curve(training)
+    if training and training.validations:
+        files["leaderboard.md"] = render("leaderboard.md", **values).encode()
+    _write(out, files)
+    return {
+        "folder": str(out),
+        "files": [ANSWERS, *files],
+        "unanswered": [key for key in QUESTIONS if key not in answers],
+        "training": values["training"],
+    }
+
+
+def _training_facts(training: Training) -> Row:
+    best = min(training.validations, key=lambda metric: metric.val_loss or 0, default=None)
+    return {
+        "frozen": False if training.departures else training.settings_known or None,
+        "departures": training.departures,
+        "best_val_loss": best and best.val_loss,
+        "best_step": best and best.step,
+        "final_val_loss": best and training.validations[-1].val_loss,
+        "steps": max((metric.step for metric in training.metrics), default=0),
+        "hours": max((metric.seconds or 0 for metric in training.metrics), default=0) / 3600,
+        "device": training.device,
+    }
+
+
+def _curve(training: Training) -> bytes:
+    from cs336_basics.curve import plot_learning_curve
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, CURVE)
+        plot_learning_curve(training.metrics, path, title="not the frozen settings" if training.departures else "")
+        return path.read_bytes()
+
+
+def _snapshot(results: Results) -> Row:
+    summary, train_bin = results.summary, results.folder / "train.bin"
+    return {
+        **only(summary, ["tokens", "dtype", "models", "versions"]),
+        "seed": results.recipe["seed"],
+        "train_bin_sha256": pins.sha256(train_bin) if train_bin.exists() else None,
+        "inputs": [
+            only(source, ["location", "size"]) | {"fingerprint": f"{source['fingerprint']:016x}"}
+            for source in summary["inputs"]
+        ],
+    }
+
+
+def _reproduction(snapshot: Row) -> dict[str, bytes]:
+    """A script that builds the corpus again and checks it. A crawl's URLs go in a list: no command line holds them."""
+    locations = [source["location"] for source in snapshot["inputs"]]
+    urls = [each for each in locations if each.startswith(("http://", "https://"))]
+    inputs = [shlex.quote(each) for each in locations if not each.startswith(("http://", "https://"))]
+    inputs += ['"$here/inputs.paths"'] if urls else []
+    script = io.StringIO()
+    script.write(
+        '#!/bin/sh\n# Usage: sh reproduce.sh OUT\nout="${1:?give a folder for the run}"\nhere=$(dirname "$0")\n'
+    )
+    script.write(" \\\n    ".join(['cs336-data run --recipe "$here/recipe.toml" --out "$out" --', *inputs]))
+    script.write(" || [ $? = 3 ] || exit 1\n")
+    if digest := snapshot["train_bin_sha256"]:
+        script.write(f'cd "$out" && echo "{digest}  train.bin" | sha256sum -c\n')
+    listed = {"snapshot/inputs.paths": "".join(f"{url}\n" for url in urls).encode()} if urls else {}
+    return {"snapshot/reproduce.sh": script.getvalue().encode(errors="surrogateescape"), **listed}
+
+
+def _read_answers(path: Path) -> dict[str, Markdown]:
+    """What stands under each `## KEY` heading, less the comment that holds the question."""
+    if not path.exists():
+        return {}
+    keys = "|".join(map(re.escape, QUESTIONS))
+    parts = re.split(rf"(?im)^[ \t]*#+[ \t]*({keys})[ \t]*$", re.sub(r"(?s)<!--.*?-->", "", read_text(path)))
+    answers: dict[str, Markdown] = {}
+    for key, text in zip(parts[1::2], parts[2::2], strict=True):
+        if text.strip():
+            answers[key.lower()] = Markdown(f"{answers.get(key.lower(), '')}\n\n{text.strip()}".strip())
+    return answers
+
+
+def _write(out: Path, files: dict[str, bytes]) -> None:
+    """Replace only what an earlier call wrote and nobody has edited since. What it wrote and this one does not, goes."""
+    try:
+        earlier: dict[str, list[str]] = json.loads((out / WRITTEN).read_bytes())
+    except (FileNotFoundError, ValueError):
+        earlier = {}
+    hashes = {name: [hashlib.sha256(data).hexdigest()] for name, data in files.items()}
+    optional = (CURVE, "leaderboard.md", "snapshot/inputs.paths")
+    stale = [name for name in optional if name not in files and (out / name).exists()]
+    for name in files:
+        if (out / name).exists() and pins.sha256(out / name) not in earlier.get(name, []) + hashes[name]:
+            raise UsageError(
+                f"{out / name}: it has your edits, or is not from this command, so nothing was written. "
+                f"Put your text in {ANSWERS} and move this file away, or give another --out"
+            )
+
+    def put(name: str, data: bytes) -> None:
+        with atomic_path(out / name) as temporary:
+            temporary.write_bytes(data)
+
+    # Both versions count as ours until the last file is in place, so a kill does not pass for an edit.
+    put(WRITTEN, json.dumps(earlier | {name: earlier.get(name, []) + hashes[name] for name in files}).encode())
+    for name, data in files.items():
+        put(name, data)
+    for name in stale:
+        if pins.sha256(out / name) in earlier.get(name, []):
+            (out / name).unlink()
+    put(WRITTEN, json.dumps(hashes).encode())
+    if not (out / ANSWERS).exists():
+        intro = "<!-- Write your answers in Markdown under the headings, then run `cs336-data submission` again. -->\n"
+        put(
+            ANSWERS, "".join([intro, *(f"\n## {key}\n<!-- {text} -->\n\n" for key, text in QUESTIONS.items())]).encode()
+        )
