@@ -10,8 +10,9 @@ from cs336_data.report.agreement import agreement, answered, in_words, should_st
 from cs336_data.report.audit import read_audit
 from cs336_data.report.browsing import browse
 from cs336_data.report.drawing import Choice, draw
-from cs336_data.report.excerpts import for_sharing, masked, shortened
+from cs336_data.report.excerpts import shortened
 from cs336_data.report.results import Results, Row, only
+from cs336_data.report.sharing import for_sharing, masked
 from cs336_data.report.texts import Versions
 from cs336_data.urls import domain_of
 

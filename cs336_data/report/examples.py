@@ -2,12 +2,13 @@
 
 from itertools import chain, zip_longest
 
-from cs336_data.report.excerpts import CUT, REPEATED, for_sharing
+from cs336_data.report.excerpts import CUT, REPEATED
 from cs336_data.report.fates import fate_of
 from cs336_data.report.results import Results, Row, only
+from cs336_data.report.sharing import for_sharing
 from cs336_data.report.texts import versions_of
 
-KEPT_PAGES, PAGES_A_STEP, CHARACTERS = 16, 8, 1200
+KEPT_PAGES, PAGES_A_STEP, CHARACTERS = 12, 6, 1000
 SHOWN = ("id", "url", "step", "reason", "cause", "keep_with", "tokens", "copies", "lines", "harmful")
 
 

@@ -1,102 +1,94 @@
-"""Page text made fit to show: its removed lines marked, contact details masked, and harmful text flagged."""
+"""The start of a page, with the lines that the run took out marked."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import groupby
-from urllib.parse import unquote
+from typing import NamedTuple
 
-from cs336_data import pii
-from cs336_data.report.results import Row
 from cs336_data.report.texts import Versions
-from cs336_data.text import Texts
 
 KEPT, CUT, REPEATED, SKIPPED = "kept", "cut", "repeated", "skipped"
 Line = tuple[str, str]
 """One of the four marks, and the text. A skipped line's text says what is left out."""
 
 SHOWN_OF_A_RUN = 2
-LONGEST_URL = 300
-READ_AHEAD = 5
-"""How many times its length an excerpt may look into a page, to get past the menus."""
+SHORT_LINE, LEAST_ROOM = 40, 200
 
-# What cleaning and masking may change within a line that stays: citation marks, contact details and their stand-ins.
-_CHANGEABLE = re.compile(r"\[(?:\d*|edit|citation needed)\]|\|\|\|[A-Z_]+\|\|\||[\d(+][\d().+ -]*")
-
-
-def masked(texts: Sequence[str]) -> list[str]:
-    return pii.mask(Texts.of(texts)).texts.strings()
+# What may change within a line that stays: citation marks, and contact details, which become sentinels or stand-ins.
+_CITATION = re.compile(r"\[(?:\d*|edit|citation needed)\]")
+_MAY_CHANGE = re.compile(r"[\[@]|\d\D{0,3}\d\D{0,3}\d\D{0,3}\d")
 
 
-def masked_urls(urls: Sequence[str]) -> list[str]:
-    """Each URL as it is, or decoded and masked if it holds contact details. A password counts as one."""
-    urls = [re.sub(r"(?<=//)[^/?#]*@", "", url[: 4 * LONGEST_URL], count=1) for url in urls]
-    # Split at the signs of URL syntax, after which the masker takes a number for part of a name.
-    spaced = [re.sub(r"([/=?&#;])", "\0 \\1\0 ", unquote(unquote(url)).replace("\0", "")) for url in urls]
-    shown = (
-        url if after == before else after.replace("\0 ", "")
-        for url, before, after in zip(urls, spaced, masked(spaced), strict=True)
-    )
-    return [shortened(url, LONGEST_URL) for url in masked(list(shown))]
+class Piece(NamedTuple):
+    """A line that an excerpt shows, before it is masked and cut."""
+
+    mark: str
+    text: str
+    room: int = LEAST_ROOM
+    before: str = ""
+    """The end of the line above, which may say that a number is a telephone's."""
 
 
-def shortened(text: str, limit: int) -> str:
-    if len(text) <= limit:
-        return text
-    return text[:limit].rstrip("|ABCDEHILMNOPRSU_") + "…" if "|" in text[limit - 20 : limit] else text[:limit] + "…"
+def _essence(line: str) -> str:
+    """The words that no mask can be part of. A phone number may end in an extension."""
+    return " ".join(word for word in _CITATION.sub("", line).split() if word.isalpha() and word not in ("x", "ext"))
+
+
+def _taker(earlier: list[str], later: str | None) -> Callable[[str], bool]:
+    """Tells, for each earlier line in turn, whether a later version still has it."""
+    if later is None:
+        return lambda line: True
+    lines = list(map(str.strip, later.split("\n")))
+    left, altered = Counter(lines), set(lines).difference(earlier, [""])
+    if altered:
+        left = Counter(_essence(line) if line in altered else line for line in lines)
+
+    def take(line: str) -> bool:
+        if altered and line not in left and _MAY_CHANGE.search(line):
+            line = _essence(line)
+        if found := left[line] > 0:
+            left[line] -= 1
+        return found
+
+    return take
 
 
 def mark_lines(versions: Versions) -> Iterator[Line]:
     """Each line of the raw text, marked by whether cleaning cut it or line dedup did."""
-
-    def key(line: str) -> str:
-        return (
-            "".join(_CHANGEABLE.sub("", line).split()) if "@" not in line else key(pii.mask_all(line).replace("@", ""))
-        )
-
-    later = [text for text in (versions.cleaned, versions.final) if text is not None]
-    left = [Counter(map(key, text.split("\n"))) for text in later]
-    for line in (versions.raw if versions.raw is not None else versions.final or "").split("\n"):
-        if line.strip():
-            mark, wanted = KEPT, key(line)
-            for counts, lost in zip(left, (CUT, REPEATED), strict=False):
-                if mark == KEPT and not counts[wanted]:
-                    mark = lost
-                counts[wanted] -= mark == KEPT
-            yield mark, line.strip()
+    text = versions.raw if versions.raw is not None else versions.final or ""
+    lines = list(filter(None, map(str.strip, text.split("\n"))))
+    is_cleaned, is_final = _taker(lines, versions.cleaned), _taker(lines, versions.final)
+    lost_later = CUT if versions.cleaned is None else REPEATED
+    for line in lines:
+        yield CUT if not is_cleaned(line) else KEPT if is_final(line) else lost_later, line
 
 
-def excerpt(versions: Versions, characters: int, *, mask: bool = False) -> list[Line]:
-    """The start of a page. Long runs of removed lines are cut short, unless it has no other lines."""
-    reach = READ_AHEAD * characters
-    whole = versions.raw, versions.cleaned, versions.final
-    heads = [text and text[: reach + 200] for text in whole]
-    if mask:
-        heads = [None if head is None else text for head, text in zip(heads, masked([h or "" for h in heads]))]  # noqa: B905
-    is_cut = len(whole[0] or whole[2] or "") > reach + 200
-    lines = list(mark_lines(Versions(*heads)))
-    if is_cut and lines:  # The last line is a fragment: it matches nothing, and may end in half a contact detail.
-        lines = lines[:-1] if len(lines[-1][1]) < characters else [*lines[:-1], (KEPT, lines[-1][1][:-100])]
-
-    shown, room, has_kept = [], characters, any(mark == KEPT for mark, _ in lines)
-    for mark, group in groupby(lines, key=lambda line: line[0]):
-        run = [text for _, text in group]
-        count = SHOWN_OF_A_RUN if has_kept and mark != KEPT and len(run) > SHOWN_OF_A_RUN + 1 else len(run)
-        for text in run[:count]:
+def pieces_of(versions: Versions, characters: int) -> Iterator[Piece]:
+    """Long runs of removed lines are cut short, unless the page has no others."""
+    room, before, has_kept = characters, "", versions.cleaned != ""
+    for mark, group in groupby(mark_lines(versions), key=lambda line: line[0]):
+        is_brief = has_kept and mark != KEPT
+        for number, (_, text) in enumerate(group):
             if room <= 0:
-                return [*shown, (SKIPPED, "the page goes on")]
-            shown.append((mark, shortened(text, max(room, 200) if mark == KEPT or not has_kept else 200)))
-            room -= max(len(shown[-1][1]), 40)
-        if count < len(run):
-            shown.append((SKIPPED, f"{len(run) - count:,} more {mark} lines"))
-    return [*shown, (SKIPPED, "the page goes on")] if is_cut else shown
+                yield Piece(SKIPPED, "the page goes on")
+                return
+            if is_brief and number == SHOWN_OF_A_RUN and (rest := [line for _, line in group]):  # noqa: B031
+                yield Piece(SKIPPED, f"{len(rest) + 1:,} more {mark} lines")
+                before = rest[-1]
+                break
+            allowed = LEAST_ROOM if is_brief else max(room, LEAST_ROOM)
+            yield Piece(mark, text, allowed, before[-SHORT_LINE:])
+            room, before = room - max(min(len(text), allowed), SHORT_LINE), text
 
 
-def for_sharing(fates: Sequence[Row], versions: Sequence[Versions], characters: int) -> list[Row]:
-    """Pages as others may see them, each with `lines`, and with `harmful` if they should be folded away."""
-    urls = masked_urls([fate["url"] for fate in fates])
-    pages = []
-    for fate, url, each in zip(fates, urls, versions, strict=True):
-        harmful = any(rule["step"] == "harm" and not rule["passed"] for rule in fate.get("rules", ()))
-        pages.append(fate | {"url": url, "lines": excerpt(each, characters, mask=True), "harmful": harmful})
-    return pages
+def excerpt(versions: Versions, characters: int) -> list[Line]:
+    return [(piece.mark, shortened(piece.text, piece.room)) for piece in pieces_of(versions, characters)]
+
+
+def shortened(text: str, limit: int) -> str:
+    """Cut at the limit, or before a mask that lies across it."""
+    if len(text) <= limit:
+        return text
+    masks = re.finditer(r"\|\|\|[A-Z_]+\|\|\|", text[: limit + SHORT_LINE])
+    return text[: next((mask.start() for mask in masks if mask.start() < limit < mask.end()), limit)] + "…"

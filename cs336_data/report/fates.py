@@ -75,9 +75,9 @@ def check(rule: Row, key: str, row: Row) -> Row | None:
     if isinstance(value, bool):
         return result | {"cause": FLAGS.get(rule["column"], f"it is flagged {name}"), "fix": switch_of(rule, key)}
     bound = f"below the minimum of {number(low)}" if under else f"above the maximum of {number(high)}"
-    cause = f"{name} is {number(value)}, {bound}"
+    cause = f"{name} = {number(value)}, {bound}"
     if rule["only_if"] and (label := row.get(f"{rule['step']}_label")) not in (None, rule["only_if"][1]):
-        cause = f"it reads as {label}; for {rule['only_if'][1]} its {cause}"
+        cause = f"it reads as {label}; {rule['only_if'][1]} {cause}"
     return result | {"cause": cause, "fix": f"{key}={_rounded(value, ROUND_FLOOR if under else ROUND_CEILING)}"}
 
 

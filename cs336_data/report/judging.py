@@ -12,25 +12,10 @@ from cs336_data.pipeline.batches import Batch
 from cs336_data.pipeline.filters.base import Filter
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import load_recipe
+from cs336_data.pipeline.summary import rules_of
 from cs336_data.report.fates import check, verdict
 from cs336_data.report.results import Row, finite, only, setting_key
 from cs336_data.text import utf8
-
-
-def rules_of(filters: dict[str, Any]) -> list[Row]:
-    """A recipe's rules in the form that summary.json gives them."""
-    return [
-        {
-            "step": step,
-            "setting": rule.setting,
-            "column": f"{step}_{rule.measurement}",
-            "low": rule.low if rule.low > float("-inf") else None,
-            "high": rule.high if rule.high < float("inf") else None,
-            "only_if": rule.only_if and [f"{step}_{rule.only_if[0]}", rule.only_if[1]],
-        }
-        for step, step_filter in filters.items()
-        for rule in step_filter.rules()
-    ]
 
 
 @dataclass(frozen=True)
@@ -66,5 +51,5 @@ class Judge:
 def judge_text(
     text: str, *, recipe: str | Path | Recipe = "default", overrides: Mapping[str, Any] | None = None, url: str = ""
 ) -> Row:
-    """What a recipe's filters make of a text. Deduplication and selection depend on the other pages, and are left out."""
+    """What a recipe's filters make of a text. Deduplication and selection need other pages, and are left out."""
     return Judge.of(load_recipe(recipe, overrides))([Page(0, url, utf8(text))])[0]

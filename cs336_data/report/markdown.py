@@ -11,7 +11,7 @@ from cs336_data.report.excerpts import CUT, REPEATED, SKIPPED, Line
 from cs336_data.report.fates import number
 
 # Whatever can start markup, HTML, an entity, mathematics, an emoji or a link; and a list, at the start of a line.
-_ACTIVE = re.compile(r"[\\`*\[\]<>&#|~$^@{}]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?=\s|$)")
+_ACTIVE = re.compile(r"[\\`*\[\]<>&#|~$^@{}]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+=]")
 _INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -24,7 +24,8 @@ def escaped(value: Any) -> str:
     if isinstance(value, Markdown):
         return value
     text = "" if value is None else number(value) if isinstance(value, int | float) else str(value)
-    return _ACTIVE.sub(r"\\\g<0>", _INVISIBLE.sub(" ", text).strip())
+    text = _ACTIVE.sub(r"\\\g<0>", _INVISIBLE.sub(" ", text).strip())
+    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", text)
 
 
 def quotation(lines: Iterable[Line]) -> Markdown:

@@ -3,11 +3,10 @@
 from collections import Counter
 
 from cs336_data.langid import UNDETERMINED, header_codes
-from cs336_data.report.excerpts import masked, masked_urls
-from cs336_data.report.results import Results, Row, among
+from cs336_data.report.results import Results, Row, among, only
+from cs336_data.report.sharing import masked, masked_urls
 
 TOP = 12
-BINS = 40
 
 
 def funnel(summary: Row) -> list[Row]:
@@ -72,27 +71,14 @@ def clusters(results: Results) -> list[Row]:
     return [row | {"id": str(row["id"]), "url": urls.get(row["id"]), "member": urls[row["member"]]} for row in found]
 
 
-def selection(results: Results) -> Row | None:
-    """What selection reported, with the ledger's tokens by score and by number of copies."""
-    if not results.summary["selection"]:
+def selection(summary: Row) -> Row | None:
+    """What selection recorded, without the target's own text or the folders of its files."""
+    if not (recorded := summary["selection"]):
         return None
-    copies = results.rows(
-        """SELECT copies, count(*) AS pages, sum(tokens) AS tokens FROM ledger WHERE tokens IS NOT NULL
-        GROUP BY ALL ORDER BY 1"""
-    )
-    scores: list[Row] = []
-    if "select_score" in results.columns:
-        scored = "FROM ledger WHERE isfinite(select_score)"
-        low, high = results.rows(f"SELECT quantile_cont(select_score, [0.002, 0.998]) AS r {scored}")[0]["r"] or (0, 0)
-        width = (high - low) / BINS or 1
-        scores = results.rows(
-            f"""SELECT bin, $1 + $2 * bin AS score, sum(tokens) AS offered, sum(tokens * copies) AS written
-            FROM (SELECT greatest(0, least({BINS - 1}, floor((select_score - $1) / $2))) AS bin, tokens, copies {scored})
-            GROUP BY bin ORDER BY bin""",
-            low,
-            width,
-        )
-    return {"summary": results.summary["selection"], "copies": copies, "scores": scores}
+    shown = only(recorded, ["target", "target_filters", "decontamination", "scorers", "scores", "copies"])
+    for name, private in (("target", "files"), ("decontamination", "most_quoted")):
+        shown[name] = shown[name] and {key: value for key, value in shown[name].items() if key != private}
+    return shown
 
 
 def masked_damage(damaged: list[Row]) -> list[str]:

@@ -34,7 +34,7 @@ def report_data(run: Location) -> Row:
             "languages": overview.languages(results),
             "domains": overview.domains(results),
             "clusters": overview.clusters(results),
-            "selection": overview.selection(results),
+            "selection": overview.selection(summary),
             "examples": examples(results),
             "what_if": what_if(results),
         }
@@ -54,9 +54,9 @@ def render(data: Row) -> str:
     )
 
 
-def write_report(run: Location, data: Row | None = None) -> Path:
+def write_report(run: Location) -> Path:
     """Write RUN/report.html, and return its path."""
-    page, path = render(data or report_data(run)), Path(run).expanduser() / REPORT
+    page, path = render(report_data(run)), Path(run).expanduser() / REPORT
     with atomic_path(path) as temporary:
         temporary.write_text(page, encoding="utf-8", newline="\n")
     return path

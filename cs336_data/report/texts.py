@@ -9,6 +9,8 @@ from cs336_data.errors import DataError
 from cs336_data.formats import Page, ReadOptions, read_pages
 from cs336_data.formats.streams import is_url
 from cs336_data.pipeline.batches import Batch
+from cs336_data.pipeline.filters.c4 import C4
+from cs336_data.pipeline.filters.pii import Pii
 from cs336_data.pipeline.sample import LONGEST_TEXT
 from cs336_data.report.results import Results, Row, among
 
@@ -19,7 +21,7 @@ class Versions:
 
     raw: str | None = None
     cleaned: str | None = None
-    """After every filter that rewrites, whether or not the page got that far."""
+    """After the filters that rewrite."""
     final: str | None = None
     """As in train.bin."""
     languages: str = ""
@@ -52,7 +54,21 @@ def versions_of(results: Results, rows: Sequence[Row], *, read_inputs: bool = Tr
             if int(Batch([page]).hashes[0]) == wanted[page.record]["hash"]:
                 versions = found[wanted[page.record]["id"]]
                 versions.raw, versions.languages = page.text.decode(), page.languages
+                versions.cleaned = _cleaned(results, page)
+
+    # A page that went before cleaning is shown as it came.
+    uncleaned = results.steps[: results.steps.index("c4")] if "c4" in results.steps else ()
+    for row in rows:
+        if row["step"] in uncleaned:
+            found[row["id"]].cleaned = None
     return found
+
+
+def _cleaned(results: Results, page: Page) -> str:
+    rewriters = {
+        name: kind(**results.recipe[name]) for name, kind in (("c4", C4), ("pii", Pii)) if name in results.steps
+    }
+    return Batch([page]).sift(rewriters, measure_all=True).texts.strings()[0]
 
 
 def _is_whole(text: str | None) -> bool:

@@ -47,13 +47,18 @@ def what_if(results: Results) -> Row | None:
 def _described(results: Results, rule: Row, dtype: np.dtype[Any]) -> Row:
     key = results.setting(rule["step"], rule["setting"])
     section = Recipe.model_fields.get(rule["step"])
-    field = getattr(section and section.annotation, "model_fields", {}).get(rule["setting"].partition(".")[0])
-    about = (field and field.description) or ""
+    about = "Your own filter." if section is None else ""
+    for name, field in getattr(section and section.annotation, "model_fields", {}).items():
+        about = field.description or about  # A setting without a description shares the one above it.
+        if name == rule["setting"]:
+            break
+    if rule["only_if"]:
+        about = f"The probability that the page is in {rule['only_if'][1]}."
     if rule["column"] in FLAGS:
         about = f"Drop a page if {FLAGS[rule['column']]}."
     return rule | {
         "key": key,
-        "about": about,
+        "about": " ".join(about.split()).replace("`", ""),
         "whole_numbers": dtype.kind in "iu",
         "switch": switch_of(rule, key) if dtype.kind == "b" else None,
     }

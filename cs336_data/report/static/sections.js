@@ -9,12 +9,12 @@ function header(data, showPages) {
   const tile = (value, label) => el("div.card", el("strong", value), el("span", label));
   const worst = data.funnel.toSorted((a, b) => b.removed - a.removed)[0];
   const site = data.domains[0].top.find((entry) => entry.domain);
-  const bytes = (data.bytes_in).toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+  const bytes = compact(data.bytes_in).replace("B", "G").replace(/[KMGT]?$/, " $&B");
   const damage = [`${counted(data.damaged_inputs, "input")} had damage:`, el("ul", data.damaged.map((each) => el("li", each)))];
   return el("header",
     el("p.muted", "cs336-data report"), el("h1", data.name),
     el("div.tiles",
-      tile(whole(data.documents_in), `pages read: ${bytes.replace("B", "G").replace(/([KMGT]?)$/, " $1")}B from ${counted(data.inputs, "file")}`),
+      tile(whole(data.documents_in), `pages read: ${bytes} from ${counted(data.inputs, "file")}`),
       tile(whole(data.documents_out), `pages kept, ${percent(data.documents_out, data.documents_in)}`),
       tile(compact(data.tokens), data.tokens > data.distinct_tokens ? `tokens, ${compact(data.distinct_tokens)} distinct` : "tokens in train.bin"),
       tile(`${brief(sum(data.stages.map((stage) => stage.cpu_seconds)))} s`, "of CPU time in its stages")),
@@ -36,9 +36,10 @@ function funnel(data, alone, showPages) {
   const idle = data.funnel.filter((step) => !step.removed).map((step) => step.name);
   return section("funnel", "Funnel",
     "A page counts against the first step that removed it. Choose a step to read its pages.",
-    el("div.card.funnel", table(["Step", "", ">Removed", ">Of discards", ">No other filter objects?", ">Left?"],
+    el("div.card.funnel", table(["Step", "", ">Removed", ">Of discards", ">By it alone?", ">Left?"],
       [["read", bar(["kept", 1]), "", "", "", whole(data.documents_in)], ...rows])),
-    el("p.muted", idle.length > 0 && `Removed nothing: ${idle.join(", ")}. `,
+    el("p.muted", Object.keys(alone).length > 0 && "“By it alone” estimates the pages that every other filter would keep. ",
+      idle.length > 0 && `Removed nothing: ${idle.join(", ")}. `,
       data.lines_removed > 0 && `Line dedup also took out ${counted(data.lines_removed, "line")}. `,
       "For one page: ", command("cs336-data why RUN URL")));
 }
@@ -81,30 +82,36 @@ function duplicates({ clusters }) {
     ]))));
 }
 
-function facts(values, prefix = "") {
-  return Object.entries(values).flatMap(([name, value]) => {
-    const label = prefix + name.replaceAll("_", " ");
-    if (value?.constructor === Object) return facts(value, `${label}: `);
-    if (Array.isArray(value)) return value.some((each) => typeof each === "object") ? [] : [[label, value.join(", ")]];
-    return value === null ? [] : [[label, typeof value !== "number" ? String(value) : Number.isInteger(value) ? whole(value) : brief(value)]];
-  });
+function scoreChart(scores) {
+  const { edges, pool, selected, target } = scores, tallest = Math.max(...pool, ...selected, ...(target ?? []));
+  const top = (share) => 100 - (100 * share) / tallest;
+  const columns = (kind, shares, inset) => shares.map((share, x) =>
+    svg("rect", { class: kind, x: x + inset, width: 1 - 2 * inset, y: top(share), height: 100 - top(share) }));
+  return el("div.card.scores",
+    legend(["others", "pool"], ["kept", "train.bin"], ...(target ? [["alone", "target, held out"]] : [])),
+    svg("svg", { viewBox: `0 0 ${pool.length} 100`, preserveAspectRatio: "none", "aria-hidden": true },
+      columns("others", pool, 0.05), columns("kept", selected, 0.27),
+      target && svg("polyline", { class: "alone", points: target.map((share, x) => `${x + 0.5},${top(share)}`).join(" ") })),
+    el("div.ticks", el("span", brief(edges[0])), el("span", "share of tokens, by score"), el("span", brief(edges.at(-1)))));
 }
 
-function selection({ selection: chosen, tokens }) {
+function selection({ selection: chosen }) {
   if (!chosen) return false;
-  const { scores } = chosen, tallest = Math.max(...scores.flatMap((bin) => [bin.offered, bin.written]));
-  const column = (kind, x, width, amount) =>
-    svg("rect", { class: kind, x, width, y: 100 - (100 * amount) / tallest, height: (100 * amount) / tallest });
-  const copies = chosen.copies.slice(0, 12).map((each) => [each.copies === 1 ? "1 copy" : `${each.copies} copies`, each.pages]);
-  return section("selection", "Selection", "Pages that resemble the target get more copies in train.bin, and the least alike get none.",
+  const { target, decontamination: quotes, scores, copies } = chosen;
+  const losses = (chosen.target_filters ?? []).filter((each) => each.share);
+  // Numbers of copies are grouped by powers of two: 0, 1, 2 to 3, 4 to 7.
+  const groups = [...Map.groupBy(copies?.table ?? [], (row) => 32 - Math.clz32(row.copies)).values()].map((rows) => [
+    [...new Set([rows[0].copies, rows.at(-1).copies])].join(" to "), sum(rows.map((row) => row.pages))]);
+  return section("selection", "Selection",
+    [target && `The filters would keep ${percent(target.kept_by_filters)} of the target's ${counted(target.documents, "document")}. `,
+      quotes && `${counted(quotes.pages_removed, "page")} went for quoting protected text. `,
+      copies?.most_views && `Drawing ${compact(copies.budget)} tokens, the trainer can expect to see a page ${brief(copies.most_views)} times at most.`,
+    ].filter(Boolean).join(""),
     el("div.grid.pair",
-      scores.length > 0 && el("div.card.scores",
-        legend(["others", "tokens on offer"], ["kept", `the ${compact(tokens)} written`]),
-        svg("svg", { viewBox: `0 0 ${BINS} 100`, preserveAspectRatio: "none", "aria-hidden": true },
-          scores.map((bin) => [column("others", bin.bin + 0.05, 0.9, bin.offered), column("kept", bin.bin + 0.25, 0.5, bin.written)])),
-        el("div.ticks", el("span", brief(scores[0].score)), el("span", "score: more like the target →"), el("span", brief(scores.at(-1).score)))),
-      ranking("In train.bin", "Pages", copies, sum(chosen.copies.map((each) => each.pages)), "kept")),
-    el("details.more", el("summary", "How it was fitted"), el("div.card", table(["", ""], facts(chosen.summary)))));
+      scores && scoreChart(scores),
+      groups.length > 0 && ranking("Copies in train.bin", "Pages", groups, sum(groups.map(([, pages]) => pages)), "kept"),
+      losses.length > 0 && el("div.card", table(["Filter", "Mostly by", ">Would remove of the target"],
+        losses.map((each) => [each.step, el("code", Object.keys(each.settings)[0] ?? ""), percent(each.share)])))));
 }
 
 function time(data) {
@@ -131,7 +138,7 @@ function draw(data) {
       "± is the 95% sampling error. New pages are taken to survive deduplication as often as the others did.",
       thresholds(sample, before, Boolean(data.selection))),
     section("pages", "Pages",
-      "Drawn at random, with contact details masked. A page that only one filter objects to is the likeliest mistake, and comes first.",
+      "Drawn at random, with contact details masked. Pages that only one filter objects to, the likeliest mistakes, come first.",
       pages),
     languages(data), domains(data), duplicates(data), selection(data), time(data));
 }

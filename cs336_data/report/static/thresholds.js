@@ -55,8 +55,8 @@ function overlapNote(sample, index, { broken, faults }) {
   const shared = broken.map((other, at) => (at === index ? 0 : weigh(sample, (page) => own[page] && other[page])));
   const most = Math.max(...shared);
   return [
-    `About ${counted(all, "page")} break it, `, el("b.alone", `${whole(alone)} no other rule`), ".",
-    most > 0 && [` ${whole(most)} also break `, el("code", sample.rules[shared.indexOf(most)].key), "."],
+    `Removes about ${counted(all, "page")}, `, el("b.alone", `${whole(alone)} by itself`), ".",
+    most > 0 && [` It shares ${whole(most)} with `, el("code", sample.rules[shared.indexOf(most)].key), "."],
   ];
 }
 
@@ -64,7 +64,7 @@ function ruleCard(sample, index, change) {
   const rule = sample.rules[index], note = el("p.overlap");
   const frame = (control, ...body) =>
     el("div.card.rule", { "data-key": rule.key },
-      el("label", el("code", rule.key), control), el("p.about", { title: rule.about }, rule.about), body, note);
+      el("label", el("code", rule.key), control), el("p.about", rule.about), body, note);
   let card, draw;
   if (rule.switch) {
     const box = el("input", { type: "checkbox", onchange: () => change(box.checked ? boundOf(rule) : null) });
@@ -127,18 +127,18 @@ function thresholds(sample, before, hasSelection) {
   }
   update();
 
-  // Rules come in the order of how much they alone remove; those that change nothing by themselves are folded.
-  const alone = before.broken.map((own) => weigh(sample, (page) => own[page] && before.faults[page] === 1));
-  const isMain = (index) => !sample.rules[index].switch && (alone[index] > 0 || sample.rules[index].step === "language");
-  const order = cards.map((_, index) => index).sort((a, b) => isMain(b) - isMain(a) || alone[b] - alone[a]);
-  const shown = order.slice(0, 6), language = order.find((index) => sample.rules[index].step === "language");
-  if (language !== undefined && !shown.includes(language)) shown[5] = language;
+  // The language slider comes first, then those that remove most by themselves, and the others are folded.
+  const rank = sample.rules.map((rule, index) => rule.step === "language" ? Infinity
+    : weigh(sample, (page) => before.broken[index][page]) / 100
+      + weigh(sample, (page) => before.broken[index][page] && before.faults[page] === 1));
+  const sliders = cards.map((_, index) => index).filter((index) => !sample.rules[index].switch);
+  const shown = sliders.sort((a, b) => rank[b] - rank[a] || 0).slice(0, 6);
   const rest = cards.filter((_, index) => !shown.includes(index));
   return [
     readout,
     legend(["kept", "passes every rule"], ["alone", "removed by this rule alone"], ["others", "breaks another rule"]),
     el("div.grid", shown.map((index) => cards[index])),
-    rest.length > 0 && el("details.more", el("summary", `${counted(rest.length, "more rule")}`),
+    rest.length > 0 && el("details.more", { open: !shown.length }, el("summary", counted(rest.length, "more rule")),
       [false, true].map((flag) => el("div.grid", rest.filter((card) => !card.querySelector("svg") === flag)))),
   ];
 }
