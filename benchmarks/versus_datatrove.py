@@ -97,7 +97,7 @@ def report(results: dict[str, Result]) -> None:
         if result is peer:
             print_table([f"{name}: step", "seconds by its own clock"], result.summary["seconds"].items())
         else:
-            stages = [(stage, float(times["cpu_seconds"])) for stage, times in result.summary["stages"].items()]
+            stages = [(stage["name"], float(stage["cpu_seconds"])) for stage in result.summary["stages"]]
             print_table([f"{name}: stage", "CPU s, with its start-up"], stages)
             print(f"{result.summary['documents_in']:,} pages in; models: {result.summary['models']}")
 
