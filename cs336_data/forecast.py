@@ -14,7 +14,7 @@ from cs336_data import demo
 from cs336_data.errors import DataError, UsageError
 from cs336_data.formats import Source, find_sources
 from cs336_data.job import Location, run
-from cs336_data.pipeline.folder import bytes_in
+from cs336_data.pipeline.folder import REPORT, bytes_in
 from cs336_data.pipeline.ledger import connect
 from cs336_data.pipeline.pool import InProcess, available_cpus
 from cs336_data.pipeline.recipe import Recipe
@@ -82,16 +82,17 @@ def forecast(
     budget = max(1, round(settings.select.budget / scale)) if settings.select.budget else None
 
     with tempfile.TemporaryDirectory(prefix="cs336-forecast-") as folder:
-        out, start = Path(folder, "run"), _cpu_seconds()
+        out, start = Path(folder, "run"), _cpu_seconds(resource.RUSAGE_SELF)
         # A tiny run first, so that compiling and loading are counted once and not scaled with the input.
         with suppress(DataError):
             crawl = demo.write_crawl(Path(folder, "crawl"))[0]
             run(crawl, out, recipe=settings, overrides={"select.input_weights": {}}, executor=InProcess(), **texts)
-        warm, locations, here = _cpu_seconds(), [each.location for each in sample], min(workers, available_cpus())
+        locations, here = [each.location for each in sample], min(workers, available_cpus())
+        before = _cpu_seconds(resource.RUSAGE_CHILDREN)
         summary = run(locations, out, recipe=settings, tokens=budget, workers=here, progress=progress, **texts).summary
-        cpu_seconds = _cpu_seconds() - warm
+        once, scaled = _cpu_seconds(resource.RUSAGE_SELF) - start, _cpu_seconds(resource.RUSAGE_CHILDREN) - before
         pool_tokens, duplicate_share = _yield_of(out)
-        whole = bytes_in(out)
+        whole = bytes_in(out) - (out / REPORT).stat().st_size
         pruned, train_bin = whole - bytes_in(out / "work"), (out / "train.bin").stat().st_size
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
@@ -101,8 +102,8 @@ def forecast(
             files=count,
             pages=round(summary["documents_in"] * times),
             tokens=round(pool_tokens * times),
-            cpu_seconds=round(warm - start + cpu_seconds * times, 1),
-            wall_seconds=round(warm - start + cpu_seconds * times / min(workers, count), 1),
+            cpu_seconds=round(once + scaled * times, 1),
+            wall_seconds=round(once + scaled * times / min(workers, count), 1),
             memory_bytes=max(peak, min(round(peak * times), LARGEST_TASK_BYTES)),
             disk_bytes=round((whole + train_bin) * times),  # Writing train.bin takes a second copy for a while.
             pruned_bytes=round(pruned * times),
@@ -133,9 +134,9 @@ def _draw(sources: list[Source], files: int | None, seed: int) -> tuple[list[Sou
     return sample, total / size
 
 
-def _cpu_seconds() -> float:
-    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+def _cpu_seconds(who: int) -> float:
+    usage = resource.getrusage(who)
+    return usage.ru_utime + usage.ru_stime
 
 
 def _yield_of(run: Path) -> tuple[int, float]:

@@ -15,6 +15,7 @@ from cs336_data.errors import DataError, UsageError
 
 FORMAT_VERSION = 1
 MARKER, SUMMARY, REPORT = ".cs336-data", "summary.json", "report.html"
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 # The summary is last: while it is absent, the other results do not count as a run.
 RESULTS = ("ledger", "documents", "sample", "recipe.toml", "train.bin", SUMMARY)
 
@@ -118,11 +119,11 @@ def claim(path: Path) -> Iterator[RunFolder]:
         folder.finish_publishing()
         _discard(list(folder.work.glob("*/*.tmp")))  # What killed tasks left takes room that this run may need.
         yield folder
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    except Exception as error:
+        # By its words, since DuckDB's error has no number.
+        full = [words for words in map(os.strerror, NO_ROOM) if words in str(error)]
+        if not full or isinstance(error, DataError):
             raise
-        raise DataError(
-            f"{error.filename or path}: {os.strerror(error.errno)}. Make room, and the same command continues from here"
-        ) from error
+        raise DataError(f"{path}: {full[0]}. Make room, and the same command continues from here") from error
     finally:
         lock.release()

@@ -45,7 +45,11 @@ class Pool:
                 task, outcome = busy.pop(pipe), self._receive(pipe)
                 if isinstance(outcome, Exception):
                     raise outcome
-                failures[task.folder] += outcome is not None
+                if outcome:
+                    failures[task.folder] += 1
+                    # What killed one worker may have killed the idle ones, which must not use up the task's attempts.
+                    for idle in self._workers.keys() - busy:
+                        self._stop(idle)
                 if outcome and failures[task.folder] < self._attempts:
                     waiting.append(task)
                 else:
