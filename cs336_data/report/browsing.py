@@ -84,7 +84,7 @@ def browse(
     every_kind: bool = False,
     beside: str | None = None,
 ) -> Row:
-    """`records` of any input file, from page `start` on. With `beside`, each has the text of its URL in that WET file."""
+    """`records` of any input file, from page `start` on. With `beside`, each has its text in that WET file."""
     damage: list[str] = []
     if _is_warc(location):
         records = _numbered(location, every_kind)
@@ -130,7 +130,7 @@ def _distance_to_end(ids: Tokens, end_token: int) -> int:
 
 
 def browse_tokens(path: Path, count: int, *, start: int = 0, seed: int | None = None) -> Row:
-    """The documents from the one that holds token `start`, or with a seed those at random tokens, as training meets them."""
+    """The documents from the one at token `start` on, or with a seed those at random tokens, as in training."""
     tokenizer, size = _tokenizer_for(path), path.stat().st_size
     if size <= CHECKED_WHOLE or size % tokenizer.dtype.itemsize:
         ids: Any = open_tokens(path, dtype=tokenizer.dtype, vocabulary_size=tokenizer.vocabulary_size)

@@ -27,7 +27,7 @@ def diff_runs(first: Location, second: Location, *, examples: int = 3, seed: int
 
 
 def _changes(one: Results, other: Results, share_files: bool, examples: int, seed: int) -> list[Row]:
-    """Pages by their two fates: `kept`, `absent`, or the step and reason. If both are `kept`, tokens or copies differ."""
+    """Pages by their two fates: `kept`, `absent`, or step and reason. If both are `kept`, tokens or copies differ."""
     one.attach("other", other)
     # An id belongs to a file. The same pages packed in other files are known by their URL and text.
     key = "id" if share_files else "hash(hash, row_number() OVER (PARTITION BY hash ORDER BY step, reason, id))"

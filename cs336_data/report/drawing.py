@@ -50,10 +50,9 @@ def _breaks(rule: Row, parameters: list[Any]) -> str:
 
 
 def _condition(results: Results, choice: Choice) -> tuple[str, list[Any]]:
-    masks = " + ".join(name for name in ("pii_emails", "pii_phones", "pii_ips") if name in results.columns) or "0"
     # The ledger does not say whether C4 cut a line, but it does so on nearly every page.
-    edits = "true" if "c4" in results.steps else f"{masks} + lines_removed > 0"
-    fates = {"kept": "step IS NULL", "removed": "step IS NOT NULL", "masked": f"{masks} > 0"}
+    edits = "true" if "c4" in results.steps else f"{results.masks} + lines_removed > 0"
+    fates = {"kept": "step IS NULL", "removed": "step IS NOT NULL", "masked": f"{results.masks} > 0"}
     tests = [(fates | {"any": "true", "changed": f"step IS NULL AND {edits}"})[choice.fate]]
     parameters: list[Any] = []
     if choice.step:

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import groupby
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 from cs336_data.report.texts import Versions
@@ -12,7 +12,7 @@ KEPT, CUT, REPEATED, SKIPPED = "kept", "cut", "repeated", "skipped"
 Line = tuple[str, str]
 """One of the four marks, and the text. A skipped line's text says what is left out."""
 
-SHOWN_OF_A_RUN = 2
+SHOWN_OF_A_RUN, LATER_CHANGES = 2, 3
 SHORT_LINE, LEAST_ROOM = 40, 200
 
 # What may change within a line that stays: citation marks, and contact details, which become sentinels or stand-ins.
@@ -65,13 +65,14 @@ def mark_lines(versions: Versions) -> Iterator[Line]:
 
 
 def pieces_of(versions: Versions, characters: int) -> Iterator[Piece]:
-    """Long runs of removed lines are cut short, unless the page has no others."""
-    room, before, has_kept = characters, "", versions.cleaned != ""
-    for mark, group in groupby(mark_lines(versions), key=lambda line: line[0]):
+    """The first lines, and then a few later ones that were masked or repeated, which seldom come early."""
+    room, before, has_kept, lines = characters, "", versions.cleaned != "", mark_lines(versions)
+    for mark, group in groupby(lines, key=lambda line: line[0]):
         is_brief = has_kept and mark != KEPT
         for number, (_, text) in enumerate(group):
             if room <= 0:
                 yield Piece(SKIPPED, "the page goes on")
+                yield from islice(_later_changes(chain([(mark, text)], lines), versions, before), LATER_CHANGES)
                 return
             if is_brief and number == SHOWN_OF_A_RUN and (rest := [line for _, line in group]):  # noqa: B031
                 yield Piece(SKIPPED, f"{len(rest) + 1:,} more {mark} lines")
@@ -80,6 +81,16 @@ def pieces_of(versions: Versions, characters: int) -> Iterator[Piece]:
             allowed = LEAST_ROOM if is_brief else max(room, LEAST_ROOM)
             yield Piece(mark, text, allowed, before[-SHORT_LINE:])
             room, before = room - max(min(len(text), allowed), SHORT_LINE), text
+
+
+def _later_changes(lines: Iterable[Line], versions: Versions, before: str) -> Iterator[Piece]:
+    if versions.raw is None or versions.final is None:
+        return
+    intact = set(map(str.strip, versions.final.split("\n")))
+    for mark, text in lines:
+        if mark == REPEATED or (mark == KEPT and text not in intact and not _CITATION.search(text)):
+            yield Piece(mark, text, LEAST_ROOM * (3 if mark == KEPT else 1), before[-SHORT_LINE:])
+        before = text
 
 
 def excerpt(versions: Versions, characters: int) -> list[Line]:

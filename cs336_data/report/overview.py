@@ -6,7 +6,7 @@ from cs336_data.langid import UNDETERMINED, header_codes
 from cs336_data.report.results import Results, Row, among, only
 from cs336_data.report.sharing import masked, masked_urls
 
-TOP = 12
+TOP, CLUSTERS = 10, 8
 
 
 def funnel(summary: Row) -> list[Row]:
@@ -63,7 +63,7 @@ def clusters(results: Results) -> list[Row]:
             count(*) FILTER (a.similarity IS NULL) AS same_url, count(*) FILTER (a.similarity = 1) AS same_text,
             min(a.similarity) AS least_similarity, min(a.id) AS member
         FROM lost a LEFT JOIN lost b ON a.duplicate_of = b.id LEFT JOIN lost c ON b.duplicate_of = c.id
-        GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {TOP}"""
+        GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {CLUSTERS}"""
     )
     wanted = among(row[name] for row in found for name in ("id", "member"))
     rows = results.rows(f"SELECT id, url FROM ledger WHERE {wanted}") if found else []

@@ -57,6 +57,11 @@ class Results:
         return self._database.table("ledger").columns
 
     @cached_property
+    def masks(self) -> str:
+        """SQL for the number of details masked in a page."""
+        return "pii_emails + pii_phones + pii_ips" if "pii" in self.steps else "0"
+
+    @cached_property
     def recipe(self) -> Row:
         """As written, so it can be read after its models and files have gone."""
         try:

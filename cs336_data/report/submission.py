@@ -155,7 +155,7 @@ def _read_answers(path: Path) -> dict[str, Markdown]:
 
 
 def _write(out: Path, files: dict[str, bytes]) -> None:
-    """Replace only what an earlier call wrote and nobody has edited since. What it wrote and this one does not, goes."""
+    """Replace only what an earlier call wrote and nobody has edited since. Its files of no more use go."""
     try:
         earlier: dict[str, list[str]] = json.loads((out / WRITTEN).read_bytes())
     except (FileNotFoundError, ValueError):

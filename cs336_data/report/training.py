@@ -90,7 +90,8 @@ def _read_csv(path: Path) -> list[Metric]:
     }
     if not (found["step"] and (found["train_loss"] or found["val_loss"])):
         raise UsageError(
-            f"{path}: it needs a Step column, and eval_loss or train_loss. It has: {', '.join(header)[:300] or 'nothing'}"
+            f"{path}: it needs a Step column, and eval_loss or train_loss. "
+            f"It has: {', '.join(header)[:300] or 'nothing'}"
         )
     for name in ("train_loss", "val_loss"):
         if len(found[name]) > 1:

@@ -55,7 +55,7 @@ def by_token(results: Results, offset: int) -> Row:
 
 
 def by_url(results: Results, pasted: str) -> Row:
-    """The pages at a URL, kept ones first, or else `suggestions`. `exact` is false if only another spelling is there."""
+    """The pages at a URL, kept ones first, or else `suggestions`. `exact` is false for another spelling."""
     pasted = pasted.encode(errors="replace").decode()
     url = _unwrapped(pasted)
     if not url:

@@ -32,7 +32,10 @@ function pageCard(page) {
 function examples(data) {
   const kept = data.examples.filter((page) => !page.step), changed = kept.filter((page) => page.changed);
   // The Kept tab reads as train.bin does; the Changed tab shows what was taken out.
-  const asKept = (page) => ({ ...page, lines: page.lines.filter(([mark, text]) => mark === "kept" || /goes on$/.test(text)) });
+  function asKept(page) {
+    const end = page.lines.findIndex(([mark, text]) => mark === "skipped" && text.endsWith("goes on"));
+    return { ...page, lines: page.lines.filter(([mark], at) => at === end || (mark === "kept" && (end < 0 || at < end))) };
+  }
   const groups = [
     ["Kept", kept.map(asKept), "--kept"],
     ["Changed", changed.toReversed(), "--changed"],

@@ -30,7 +30,7 @@ function funnel(data, alone, showPages) {
   const rows = data.funnel.filter((step) => step.removed).map((step) => [
     showPages(step.name),
     [bar(["kept", step.kept / data.documents_in], ["alone", step.removed / data.documents_in]),
-      el("small.reasons", { title: reasons(step).join("\n") }, reasons(step).join(" · "))],
+      el("small.reasons.wide", { title: reasons(step).join("\n") }, reasons(step).join(" · "))],
     whole(step.removed), percent(step.share_of_discards), step.name in alone ? `≈ ${whole(alone[step.name])}` : "", whole(step.kept),
   ]);
   const idle = data.funnel.filter((step) => !step.removed).map((step) => step.name);
@@ -38,7 +38,7 @@ function funnel(data, alone, showPages) {
     "A page counts against the first step that removed it. Choose a step to read its pages.",
     el("div.card.funnel", table(["Step", "", ">Removed", ">Of discards", ">By it alone?", ">Left?"],
       [["read", bar(["kept", 1]), "", "", "", whole(data.documents_in)], ...rows])),
-    el("p.muted", Object.keys(alone).length > 0 && "“By it alone” estimates the pages that every other filter would keep. ",
+    el("p.muted", Object.keys(alone).length > 0 && el("span.wide", "“By it alone” estimates the pages that every other filter would keep. "),
       idle.length > 0 && `Removed nothing: ${idle.join(", ")}. `,
       data.lines_removed > 0 && `Line dedup also took out ${counted(data.lines_removed, "line")}. `,
       "For one page: ", command("cs336-data why RUN URL")));
@@ -84,7 +84,7 @@ function duplicates({ clusters }) {
 
 function scoreChart(scores) {
   const { edges, pool, selected, target } = scores, tallest = Math.max(...pool, ...selected, ...(target ?? []));
-  const top = (share) => 100 - (100 * share) / tallest;
+  const top = (share) => 100 - 100 * Math.sqrt(share / tallest);
   const columns = (kind, shares, inset) => shares.map((share, x) =>
     svg("rect", { class: kind, x: x + inset, width: 1 - 2 * inset, y: top(share), height: 100 - top(share) }));
   return el("div.card.scores",
@@ -92,7 +92,7 @@ function scoreChart(scores) {
     svg("svg", { viewBox: `0 0 ${pool.length} 100`, preserveAspectRatio: "none", "aria-hidden": true },
       columns("others", pool, 0.05), columns("kept", selected, 0.27),
       target && svg("polyline", { class: "alone", points: target.map((share, x) => `${x + 0.5},${top(share)}`).join(" ") })),
-    el("div.ticks", el("span", brief(edges[0])), el("span", "share of tokens, by score"), el("span", brief(edges.at(-1)))));
+    el("div.ticks", el("span", brief(edges[0])), el("span", "score; heights are the square root of the share of tokens"), el("span", brief(edges.at(-1)))));
 }
 
 function selection({ selection: chosen }) {
@@ -109,9 +109,9 @@ function selection({ selection: chosen }) {
     ].filter(Boolean).join(""),
     el("div.grid.pair",
       scores && scoreChart(scores),
-      groups.length > 0 && ranking("Copies in train.bin", "Pages", groups, sum(groups.map(([, pages]) => pages)), "kept"),
+      el("div.stack", groups.length > 0 && ranking("Copies in train.bin", "Pages", groups, sum(groups.map(([, pages]) => pages)), "kept"),
       losses.length > 0 && el("div.card", table(["Filter", "Mostly by", ">Would remove of the target"],
-        losses.map((each) => [each.step, el("code", Object.keys(each.settings)[0] ?? ""), percent(each.share)])))));
+        losses.map((each) => [each.step, el("code", Object.keys(each.settings)[0] ?? ""), percent(each.share)]))))));
 }
 
 function time(data) {

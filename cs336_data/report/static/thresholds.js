@@ -50,13 +50,13 @@ function histogram(sample, rule, axis, broken, faults, bound) {
 
 function overlapNote(sample, index, { broken, faults }) {
   const own = broken[index], all = weigh(sample, (page) => own[page]);
-  if (!all) return "No sampled page breaks it.";
+  if (!all) return "No sampled page fails it.";
   const alone = weigh(sample, (page) => own[page] && faults[page] === 1);
   const shared = broken.map((other, at) => (at === index ? 0 : weigh(sample, (page) => own[page] && other[page])));
   const most = Math.max(...shared);
   return [
-    `Removes about ${counted(all, "page")}, `, el("b.alone", `${whole(alone)} by itself`), ".",
-    most > 0 && [` It shares ${whole(most)} with `, el("code", sample.rules[shared.indexOf(most)].key), "."],
+    `About ${whole(all)} fail it; `, el("b.alone", `${whole(alone)} fail nothing else`), ".",
+    most > 0 && [` ${whole(most)} also fail `, el("code", sample.rules[shared.indexOf(most)].key), "."],
   ];
 }
 
@@ -127,16 +127,16 @@ function thresholds(sample, before, hasSelection) {
   }
   update();
 
-  // The language slider comes first, then those that remove most by themselves, and the others are folded.
-  const rank = sample.rules.map((rule, index) => rule.step === "language" ? Infinity
-    : weigh(sample, (page) => before.broken[index][page]) / 100
+  // Models' scores come first, then the rules that remove most by themselves, and the others are folded.
+  const rank = sample.rules.map((rule, index) => rule.column.endsWith("_score") ? Infinity
+    : weigh(sample, (page) => before.broken[index][page]) / 1000
       + weigh(sample, (page) => before.broken[index][page] && before.faults[page] === 1));
   const sliders = cards.map((_, index) => index).filter((index) => !sample.rules[index].switch);
   const shown = sliders.sort((a, b) => rank[b] - rank[a] || 0).slice(0, 6);
   const rest = cards.filter((_, index) => !shown.includes(index));
   return [
     readout,
-    legend(["kept", "passes every rule"], ["alone", "removed by this rule alone"], ["others", "breaks another rule"]),
+    legend(["kept", "passes every rule"], ["alone", "fails only this rule"], ["others", "fails another rule"]),
     el("div.grid", shown.map((index) => cards[index])),
     rest.length > 0 && el("details.more", { open: !shown.length }, el("summary", counted(rest.length, "more rule")),
       [false, true].map((flag) => el("div.grid", rest.filter((card) => !card.querySelector("svg") === flag)))),
