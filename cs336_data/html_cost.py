@@ -50,12 +50,13 @@ def share_of_limits(html: bytes, *, main_content: bool = False) -> float:
 @inline
 def _level_closed(stack: Ints, top: int, name: int, kind: int) -> int:
     """Where in the stack an end tag takes effect, or 0 if nowhere."""
-    passes = max(kind - 1, tag.OPTION)
+    passes = tag.OPTION if kind == tag.HTML_IN_FOREIGN else max(kind - 1, tag.OPTION)
     if tag.BLOCK <= kind <= tag.LIST:
-        passes = tag.PARAGRAPH if name == FORM_NAME else tag.LIST
+        passes = tag.VOID if name == FORM_NAME else tag.LIST
+    in_svg = stack[top, IN_SVG]  # If not, an HTML tag has already ended any SVG around it.
     while top and stack[top, NAME] != name and stack[top, KIND] <= passes:
         top -= 1
-    return top if stack[top, NAME] == name else 0
+    return top if stack[top, NAME] == name and stack[top, IN_SVG] <= in_svg else 0
 
 
 @inline
@@ -152,7 +153,7 @@ def _cost(html: Bytes, tags: Ints, stack: Ints, formatting: Ints, seen: Ints, st
                 active += 1
         top += 1
         stack[top, NAME], stack[top, KIND], stack[top, IN_SVG] = name, kind, in_svg
-        stack[top, FLOOR] = active if kind >= tag.BARRIER else stack[top - 1, FLOOR]
+        stack[top, FLOOR] = active if kind >= tag.HTML_IN_FOREIGN else stack[top - 1, FLOOR]
         stack[top, LISTS] = stack[top - 1, LISTS] + (kind == tag.LIST)
         stack[top, TABLES] = stack[top - 1, TABLES] + (kind == tag.TABLE)
     return max(steps / MAX_STEPS, memory / MAX_MEMORY)

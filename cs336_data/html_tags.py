@@ -11,7 +11,7 @@ from cs336_data.kernels import Bytes, Ints, byte_at, inline, kernel
 
 # Kinds of element. From INLINE on they go by strength: an end tag cannot close what lies past a stronger one.
 VOID, RAW, ROOT, UNKNOWN, INLINE, FORMATTING, LINK, FOREIGN, OPTION, PARAGRAPH, ITEM = range(11)
-BLOCK, LIST, BARRIER, CELL, ROW, ROWS, TABLE, TEMPLATE = range(11, 19)
+BLOCK, LIST, HTML_IN_FOREIGN, BARRIER, CELL, ROW, ROWS, TABLE, TEMPLATE = range(11, 20)
 KINDS = {
     VOID: "area base basefont bgsound br embed frame hr image img input keygen link meta param source track wbr",
     RAW: "iframe noembed noframes script style textarea title xmp",
@@ -26,7 +26,8 @@ KINDS = {
     BLOCK: "address article aside blockquote button center details dialog dir div dl fieldset figcaption figure footer "
     "form frameset h1 h2 h3 h4 h5 h6 header hgroup listing main menu nav noscript pre search section summary",
     LIST: "ol ul",
-    BARRIER: "annotation-xml applet desc foreignobject marquee mi mn mo ms mtext object select",
+    HTML_IN_FOREIGN: "annotation-xml desc foreignobject mi mn mo ms mtext",
+    BARRIER: "applet marquee object select",
     CELL: "caption td th",
     ROW: "tr",
     ROWS: "col colgroup tbody tfoot thead",

@@ -9,7 +9,7 @@ import pytest
 
 from cs336_data.formats import parquet as parquet_reader
 from cs336_data.formats.pages import MAX_PAGE_BYTES
-from cs336_data.formats.parquet_blocks import largest_block
+from cs336_data.formats.parquet_blocks import largest_block, row_groups
 from tests.inputs import COMPRESSORS, PAGES, contents, read, save
 
 ROWS = [{"text": text, "url": url} for url, text in PAGES]
@@ -154,13 +154,21 @@ def test_damaged_parquet(tmp_path):
     assert "cut short" in read(save(tmp_path, "a.parquet", data[:-20]))[1]
 
 
+def test_no_flipped_bit_in_a_parquet_footer_crashes_the_reader(tmp_path):
+    data = parquet([{"text": "words", "tags": ["a"]}], store_schema=False)
+    footer = range(len(data) - 8 - int.from_bytes(data[-8:-4], "little"), len(data))
+    flipped = (data[:at] + bytes([data[at] ^ bit]) + data[at + 1 :] for at in footer for bit in (2, 16))
+    damaged = [bool(read(save(tmp_path, "a.parquet", variant))[1]) for variant in flipped]
+    assert any(damaged) and not all(damaged)
+
+
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
 @pytest.mark.parametrize("use_dictionary", [False, True])
 def test_a_parquet_block_is_measured_before_it_is_decompressed(tmp_path, monkeypatch, version, use_dictionary):
     texts = [f"{number:1000}" for number in range(3000)] + ["a" * 5_000_000]
     data = parquet({"text": texts}, data_page_version=version, use_dictionary=use_dictionary, write_batch_size=10)
     file = io.BytesIO(data)
-    assert 5_000_000 < largest_block(file, pq.read_metadata(file).row_group(0)) < 6_100_000
+    assert 5_000_000 < largest_block(file, row_groups(file)[0]) < 6_100_000
     monkeypatch.setattr(parquet_reader, "MAX_BLOCK_BYTES", 4 << 20)
     pages, damage = read(save(tmp_path, "a.parquet", data))
     assert not pages and "the limit is 4 MiB" in damage

@@ -8,20 +8,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cs336_data.formats.pages import MAX_PAGE_BYTES, Damage, Page, ReadOptions, valid_utf8
-from cs336_data.formats.parquet_blocks import largest_block
+from cs336_data.formats.parquet_blocks import largest_block, row_groups
 from cs336_data.formats.rows import no_text_field, page_of_row
 
 MAX_BLOCK_BYTES = 384 << 20
 BATCH_BYTES, BATCH_ROWS = 128 << 20, 1024
 RUN_COLUMNS = {"id", "url", "text", "metadata"}
 TEXT_TYPES = ("string", "large_string", "string_view", "binary", "large_binary", "binary_view", "null")
-FAULTS = (pa.ArrowException, OSError, ValueError, OverflowError, RuntimeError)
+FAULTS = (pa.ArrowException, OSError, ValueError, OverflowError, TypeError)
 
 
 def parquet_pages(file: BinaryIO, options: ReadOptions, damage: Damage) -> Iterator[Page]:
     try:
         table = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
         types = {column.name: column.type for column in table.schema_arrow}
+        groups = row_groups(file)
     except FAULTS as error:
         raise damage.error(f"the Parquet file is cut short or corrupt ({_cause(error)})") from error
     from_run = PurePath(damage.location).parent.name == "documents" and set(types) >= RUN_COLUMNS
@@ -35,9 +36,9 @@ def parquet_pages(file: BinaryIO, options: ReadOptions, damage: Damage) -> Itera
     if len(types) < len(table.schema_arrow):
         raise damage.error("two columns have the same name")
     count = 0
-    for group in range(table.num_row_groups):
+    for group, entry in enumerate(groups):
         try:
-            for batch in _batches(file, table, group):
+            for batch in _batches(table, group, largest_block(file, entry)):
                 for page in _pages(batch, count, text_field, from_run):
                     yield page
                     count += 1
@@ -45,10 +46,9 @@ def parquet_pages(file: BinaryIO, options: ReadOptions, damage: Damage) -> Itera
             damage.note(f"row group {group + 1} cannot be read ({_cause(error)})")
 
 
-def _batches(file: BinaryIO, table: pq.ParquetFile, group: int) -> Iterator[pa.RecordBatch]:
+def _batches(table: pq.ParquetFile, group: int, largest: int) -> Iterator[pa.RecordBatch]:
     """Each within the size limit of a page, or else a single row."""
     # No value is larger than its block, but every row can repeat one value.
-    largest = largest_block(file, table.metadata.row_group(group))
     if largest > MAX_BLOCK_BYTES:
         raise ValueError(f"it has a block of {largest >> 20:,} MiB, and the limit is {MAX_BLOCK_BYTES >> 20} MiB")
     for batch in table.iter_batches(min(BATCH_BYTES // (largest + 1) + 1, BATCH_ROWS), [group], use_threads=False):
