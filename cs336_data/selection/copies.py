@@ -5,7 +5,9 @@ solved on that table, exactly, however large the pool is and however it is split
 """
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +20,7 @@ SCORE_BITS, PRIOR_BITS = 9, 5
 MOST_LOG_WEIGHT = 50
 
 
-def _rounded(values: Floats, bits: int) -> NDArray[np.uint32]:
+def _rounded(values: Floats, bits: int) -> NDArray[Any]:
     """As float32 with this many bits after the leading one."""
     cut = 23 - bits
     return (values.astype(np.float32).view(np.uint32) + (1 << cut - 1)) >> cut << cut
@@ -26,7 +28,7 @@ def _rounded(values: Floats, bits: int) -> NDArray[np.uint32]:
 
 def cells_of(scores: Floats, priors: Floats) -> Hashes:
     """A cell is a score and a prior weight, which comes from a page's input, host and harm."""
-    return _rounded(scores, SCORE_BITS).astype(np.uint64) << 32 | _rounded(priors, PRIOR_BITS)
+    return _rounded(scores, SCORE_BITS).astype(np.uint64) << np.uint64(32) | _rounded(priors, PRIOR_BITS)
 
 
 def scores_and_priors(cells: Hashes) -> tuple[Floats, Floats]:
@@ -72,9 +74,7 @@ def quantiles(values: Floats, tokens: Ints, shares: Floats) -> Floats:
 
 def plan_copies(cells: Hashes, tokens: Ints, settings: Select, *, scored: bool) -> Plan:
     if settings.tiers and scored:
-        shares, weights = np.array(settings.tiers).T
-        lows = quantiles(scores_and_priors(cells)[0], tokens, np.cumsum(shares))
-        return Plan(1.0, MOST_COPIES, tuple(zip(lows.tolist(), weights.tolist(), strict=True)))
+        return Plan(1.0, MOST_COPIES, tuple(_thresholds(scores_and_priors(cells)[0], tokens, settings.tiers)))
     weights = Plan(1.0, MOST_COPIES).weights(cells)
     weights, tokens = weights[weights > 0], tokens[weights > 0]
     if not len(weights) or not (scored or settings.budget):
@@ -89,6 +89,16 @@ def plan_copies(cells: Hashes, tokens: Ints, settings: Select, *, scored: bool) 
     # A copy is seen budget / size times. The size grows a little, so that the cap is a whole number of copies.
     most = min(math.ceil(settings.max_views * size / budget), MOST_COPIES)
     return Plan(_scale_for(max(size, most * budget / settings.max_views), weights, tokens, most), most)
+
+
+def _thresholds(scores: Floats, tokens: Ints, tiers: Sequence[tuple[float, float]]) -> Iterator[tuple[float, float]]:
+    """Pages that tie across a border between tiers get the mean weight of the stretch that they fill."""
+    shares, weights = np.array([(0, 0), *tiers]).T
+    borders, areas, total = np.cumsum(shares), np.cumsum(shares * weights), tokens.sum()
+    for low, weight in zip(quantiles(scores, tokens, borders[1:]).tolist(), weights[1:].tolist(), strict=True):
+        first, last = tokens[scores > low].sum() / total, tokens[scores >= low].sum() / total
+        yield math.nextafter(low, math.inf), weight
+        yield low, float(np.interp(last, borders, areas) - np.interp(first, borders, areas)) / (last - first)
 
 
 def _scale_for(size: float, weights: Floats, tokens: Ints, most: int) -> float:

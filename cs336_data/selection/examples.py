@@ -12,7 +12,7 @@ from cs336_data.kernels import Floats, Hashes, Ints, Mask, kernel
 from cs336_data.text import Texts, offsets_of, slices_of
 from cs336_data.tokenizer import Tokens
 
-BATCH_TOKENS = 1 << 19
+BATCH_TOKENS = 1 << 21
 
 
 def save_arrays(folder: Path, **arrays: NDArray[Any]) -> None:

@@ -41,16 +41,23 @@ def index_quotes(texts: Texts, folder: Path, *, min_words: int = 1) -> Ints:
     return counts[: len(texts)]
 
 
-def find_quotes(texts: Texts, folder: Path) -> Ints:
-    """For each text, the number of an indexed document that it quotes, or -1."""
-    found, (their_words, their_offsets) = np.full(len(texts), -1), load_arrays(folder, "words", "offsets")
-    runs, single = (load_arrays(folder / kind, "bits", "anchors") for kind in ("runs", "words"))
-    for splits in (False, True):
-        words, offsets = normalised_words(texts, punctuation_splits=splits)
-        for keys, (bits, anchors) in ((ngrams(words, offsets, ANCHOR_WORDS), runs), ((words, offsets), single)):
-            if anchors.size:
-                _match(*keys, words, offsets, bits, anchors, their_words, their_offsets, found)
-    return np.where(found < 0, -1, found % (len(their_offsets) // 2))
+class QuoteFinder:
+    """An index that `index_quotes` wrote."""
+
+    def __init__(self, folder: Path) -> None:
+        self._words, self._offsets = load_arrays(folder, "words", "offsets")
+        self._runs, self._single = (load_arrays(folder / kind, "bits", "anchors") for kind in ("runs", "words"))
+
+    def find(self, texts: Texts) -> Ints:
+        """For each text, the number of an indexed document that it quotes, or -1."""
+        found = np.full(len(texts), -1)
+        for splits in (False, True):
+            words, offsets = normalised_words(texts, punctuation_splits=splits)
+            runs = ngrams(words, offsets, ANCHOR_WORDS)
+            for keys, (bits, anchors) in ((runs, self._runs), ((words, offsets), self._single)):
+                if anchors.size:
+                    _match(*keys, words, offsets, bits, anchors, self._words, self._offsets, found)
+        return np.where(found < 0, -1, found % (len(self._offsets) // 2))
 
 
 def _rarest_words(words: Hashes, offsets: Ints, documents: Ints) -> Ints:

@@ -53,18 +53,18 @@ class Select(Settings):
     `paloma` for the fetched validation set."""
     exclude: tuple[str, ...] = ()
     """Other text never to contain, such as evaluation sets."""
-    min_quote_words: int = Field(1, ge=1, le=13)
+    min_quote_words: int = Field(default=1, ge=1, le=13)
     """A document of the target or the exclusions with fewer words than this is not looked for."""
     tokens: Annotated[str, BeforeValidator(_as_text), AfterValidator(_checked)] = ""
     """Tokens that the training run will draw, such as 13.1B. Empty means as many as the pool has."""
-    max_views: float = Field(4.0, ge=1, le=MOST_COPIES)
+    max_views: float = Field(default=4.0, ge=1, le=MOST_COPIES)
     """How often the trainer may expect to see a page. If the pool is too small for that, each page gets one copy."""
-    oversize: float = Field(2.0, ge=1, le=16)
+    oversize: float = Field(default=2.0, ge=1, le=16)
     """train.bin is about this many times the budget, or the pool if that is smaller. A trainer that draws random
     windows then sees more distinct pages. Use 1 for a trainer that reads in order."""
     scorers: tuple[Literal["match", "dsir", "perplexity", "cross_entropy", "classifier"], ...] = ("match",)
     """The subsections whose scores, times their strengths, are added up. With none, the target is only kept out."""
-    sample_tokens: int = Field(16_000_000, ge=1000, le=1 << 28)
+    sample_tokens: int = Field(default=16_000_000, ge=1000, le=1 << 28)
     """Tokens of the pool, and of the target, that a scorer is fitted on."""
     gumbel: bool = False
     """Add Gumbel noise to the score, which makes keeping the best a draw without replacement, as in DSIR."""

@@ -71,7 +71,8 @@ def pin_texts(references: Sequence[str]) -> tuple[str, ...]:
 
 def read_reference(pinned: Sequence[str], options: ReadOptions) -> Reference:
     """Every document of some pinned files. Any damage is an error: text that is not read cannot be kept out."""
-    paths, data, rows, urls = [pins.name_of(pins.pin_file(pin)) for pin in pinned], bytearray(), [], []
+    paths, data, urls = [pins.name_of(pins.pin_file(pin)) for pin in pinned], bytearray(), []
+    rows: list[tuple[int, int, int]] = []
     for file, path in enumerate(paths):
         before = len(rows)
         for page in _whole_pages(path, options):

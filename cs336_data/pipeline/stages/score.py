@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -51,7 +52,8 @@ def score(
     # Strength is applied later, so that changing it neither fits nor scores again.
     plain = [scorer.model_copy(update={"strength": 1.0}) for scorer in scorers.values()]
     vocabulary = load_tokenizer(recipe.output.tokenizer, end_token=recipe.output.end_token).vocabulary_size
-    models = runner.map("fit", _fit, [(scorer, prepared, samples, size, vocabulary, seed) for scorer in plain])
+    shared = prepared, samples, size, vocabulary, seed
+    models = runner.map("fit", _fit, [(name, scorer, *shared) for name, scorer in zip(scorers, plain, strict=True)])
     tasks = [(scorer, model, block, seed) for block in blocks for scorer, model in zip(plain, models, strict=True)]
     finished = runner.map("score", _score, tasks)
 
@@ -87,8 +89,16 @@ def _scores(scorer: Scorer, examples: Examples, model: Path) -> Floats:
 
 
 def _fit(
-    folder: Path, scorer: Scorer, prepared: Done, samples: Sequence[Done], size: int, vocabulary_size: int, seed: int
-) -> dict[str, float]:
+    folder: Path,
+    _name: str,
+    scorer: Scorer,
+    prepared: Done,
+    samples: Sequence[Done],
+    size: int,
+    vocabulary_size: int,
+    seed: int,
+) -> dict[str, Any]:
+    """The name is there for the task's key: two scorers may have the same settings."""
     pool = Examples.load(*sorted(path for done in samples for path in done.folder.iterdir() if path.is_dir()))
     pool, model = pool.sample(2 * size), folder / "model"
     model.mkdir()

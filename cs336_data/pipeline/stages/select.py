@@ -53,7 +53,7 @@ class Selection:
     warnings: list[str] = field(default_factory=list)
 
 
-def select(runner: Runner, documents: Sequence[Documents], recipe: Recipe, sources: Sequence[Source] = ()) -> Selection:
+def select(runner: Runner, documents: Sequence[Documents], recipe: Recipe, sources: Sequence[Source]) -> Selection:
     """Decontaminate, score, weigh, and solve for the budget. `sources` has the input of each shard."""
     settings, scorers = recipe.select, recipe.select.scorers_in_use()
     weighted = settings.input_weights or settings.host_weight != 1 or settings.harm_weight != 1
@@ -75,7 +75,7 @@ def select(runner: Runner, documents: Sequence[Documents], recipe: Recipe, sourc
     held_out: dict[str, Scores] = {}
     if prepared and scorers and pool_tokens and summary["target"]["tokens"] > summary["target"]["held_out_tokens"]:
         scores, held_out = score(runner, blocks, pool_tokens, prepared, recipe)
-    weighed, cells, tokens = weigh(runner, blocks, scores, sources or [None] * len(documents), prepared, recipe)
+    weighed, cells, tokens = weigh(runner, blocks, scores, sources, prepared, recipe)
     pool_scores = scores_and_priors(cells)[0]
     edges = _edges(pool_scores, tokens) if held_out else [0.0, 1.0]
 
@@ -90,7 +90,7 @@ def select(runner: Runner, documents: Sequence[Documents], recipe: Recipe, sourc
     plan = plan_copies(cells, tokens, settings, scored=bool(held_out))
     finished, by_copies, by_score = chosen_by(plan)
     budget = settings.budget or (pool_tokens if held_out and not settings.tiers else 0)
-    cap = final_cap(*by_copies, budget, settings.max_views)
+    cap = final_cap(by_copies[0], by_copies[1], budget, settings.max_views)
     if by_copies[0, cap + 1 :].any():
         finished, by_copies, by_score = chosen_by(replace(plan, most=cap))
 

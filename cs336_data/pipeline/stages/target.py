@@ -1,5 +1,6 @@
 """The start of selection: read the target and the exclusions, and find the pages that quote them."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from cs336_data import urls
 from cs336_data.formats import ReadOptions
 from cs336_data.kernels import Ints, mix
 from cs336_data.pipeline.filters.base import Filter, Pages
@@ -18,7 +18,7 @@ from cs336_data.pipeline.sieve import sift
 from cs336_data.pipeline.stages.tokenize import Documents
 from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.selection.examples import Examples, joined, load_arrays, save_arrays
-from cs336_data.selection.quotes import RUN_WORDS, find_quotes, index_quotes
+from cs336_data.selection.quotes import RUN_WORDS, QuoteFinder, index_quotes
 from cs336_data.selection.target import Reference, held_out, read_reference
 from cs336_data.text import Texts
 from cs336_data.tokenizer import load_tokenizer
@@ -85,12 +85,12 @@ def _prepare(
 
     by_file = np.split(np.argsort(files, kind="stable"), np.cumsum(np.bincount(files))[:-1])
     described = [{"file": pin, **counts(rows)} for pin, rows in zip(target_pins, by_file, strict=True) if len(rows)]
-    hosts = sorted({site_of(url) for url in target.urls} - {""})
-    return result | {"target": counts(slice(None)) | {"files": described}, "target_filters": rules, "hosts": hosts}
+    (folder / "urls.json").write_text(json.dumps(target.urls))
+    return result | {"target": counts(slice(None)) | {"files": described}, "target_filters": rules}
 
 
-def site_of(url: str) -> str:
-    return urls.host_of(url).removeprefix("www.")
+def target_urls(prepared: Done | None) -> list[str]:
+    return json.loads((prepared.folder / "urls.json").read_bytes()) if prepared and "target" in prepared.result else []
 
 
 def _plain_pages(texts: Texts) -> Pages:
@@ -145,9 +145,9 @@ def decontaminate(runner: Runner, blocks: Sequence[Sequence[Documents]], prepare
 
 
 def _screen(folder: Path, block: Sequence[Documents], prepared: Done) -> dict[str, int]:
-    sources, tokens = [], 0
+    finder, sources, tokens = QuoteFinder(prepared.folder / "quotes"), [], 0
     for documents in block:
-        found = [find_quotes(texts, prepared.folder / "quotes") for texts in documents.texts()]
+        found = [finder.find(texts) for texts in documents.texts()]
         quoted = np.concatenate([np.empty(0, np.int64), *found])
         save_arrays(folder, **{f"{documents.shard.number}": quoted})
         sources.append(quoted[quoted >= 0])

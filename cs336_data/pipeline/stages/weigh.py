@@ -16,12 +16,13 @@ from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.shards import write_table
 from cs336_data.pipeline.sieve import Verdicts
 from cs336_data.pipeline.stages.score import Scores, examples_of, total_score
-from cs336_data.pipeline.stages.target import Block, names_of, site_of
+from cs336_data.pipeline.stages.target import Block, names_of, target_urls
 from cs336_data.pipeline.stages.tokenize import Documents
 from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.selection.copies import Plan, cells_of, scores_and_priors, tally, uniform
 from cs336_data.selection.examples import load_arrays, save_arrays
 from cs336_data.text import Texts
+from cs336_data.urls import host_of
 
 VERSION = 1
 NOISE, ROUNDING = 2, 3  # Seeds that make two more draws from a page's own.
@@ -38,8 +39,8 @@ def weigh(
     """The tasks that hold each page's cell, and the pool's cells with their tokens."""
     select, hosts = recipe.select, []
     if select.host_weight != 1:
-        listed = {site_of(entry) for _, _, entry in entries((), select.host_files)}
-        if not (hosts := sorted({*listed, *(prepared.result.get("hosts", ()) if prepared else ())} - {""})):
+        listed = (entry for _, _, entry in entries((), select.host_files))
+        if not (hosts := sorted(set(map(_site_of, (*listed, *target_urls(prepared)))) - {""})):
             raise UsageError("select.host_weight needs a target with URLs, or select.host_files")
     inputs = _input_weights(select.input_weights, sources)
     settings = hosts, select.host_weight, select.harm_weight, select.gumbel, recipe.seed
@@ -50,8 +51,13 @@ def weigh(
     finished = runner.map("select", _weigh, tasks)
     cells, tokens = np.empty(0, np.uint64), np.empty(0, np.int64)
     for done in finished:
-        cells, tokens = tally(*map(np.append, (cells, tokens), load_arrays(done.folder, "cells", "tokens")))
+        more_cells, more_tokens = load_arrays(done.folder, "cells", "tokens")
+        cells, tokens = tally(np.append(cells, more_cells), np.append(tokens, more_tokens))
     return finished, cells, tokens
+
+
+def _site_of(url: str) -> str:
+    return host_of(url).removeprefix("www.")
 
 
 def _input_weights(patterns: Mapping[str, float], sources: Sequence[Source]) -> list[float]:
@@ -74,7 +80,7 @@ def _priors(documents: Documents, hosts: Collection[str], host_weight: float, ha
     priors, rows = np.ones(documents.count), documents.indexes()
     if hosts:
         urls = documents.shard.survivors()["url"].take(rows).to_pylist()
-        priors[[site_of(url or "") in hosts for url in urls]] = host_weight
+        priors[[_site_of(url or "") in hosts for url in urls]] = host_weight
     if harm_weight != 1 and "harm_score" in (pages := documents.shard.pages()).column_names:
         harm = pages["harm_score"].to_numpy()[pages["step"].is_null().to_numpy()][rows]
         priors *= 1 - (1 - harm_weight) * np.nan_to_num(harm).clip(0, 1)

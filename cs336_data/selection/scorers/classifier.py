@@ -18,9 +18,9 @@ class TargetClassifier(Scorer):
 
     reads_text = True
 
-    epochs: int = Field(15, ge=1, le=100)
+    epochs: int = Field(default=15, ge=1, le=100)
     """Passes over the examples."""
-    word_ngrams: int = Field(1, ge=1, le=3)
+    word_ngrams: int = Field(default=1, ge=1, le=3)
     """The longest run of words that is a feature."""
 
     def fit(self, evidence: Evidence, folder: Path) -> None:

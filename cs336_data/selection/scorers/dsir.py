@@ -22,7 +22,7 @@ class Dsir(Scorer):
 
     reads_text = True
 
-    buckets: int = Field(10_000, ge=2, le=1 << 24)
+    buckets: int = Field(default=10_000, ge=2, le=1 << 24)
     """Features are hashed into this many."""
     per_feature: bool = False
     """Divide by the number of features. The published sum gives long pages the most extreme scores."""

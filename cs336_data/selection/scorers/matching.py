@@ -25,11 +25,11 @@ class Matching(Scorer):
 
     strength: float = 1.0
     standardise: bool = False
-    steps: int = Field(5, ge=1, le=100)
+    steps: int = Field(default=5, ge=1, le=100)
     """EM steps. More fit the target more closely, with fewer pages."""
-    smoothing: float = Field(1.0, gt=0)
+    smoothing: float = Field(default=1.0, gt=0)
     """Added to a token's count in the target and to its expected count, so that rare tokens say little."""
-    ceiling: float = Field(3.0, ge=1)
+    ceiling: float = Field(default=3.0, ge=1)
     """No page weighs more than this many times the mean."""
     bigrams: Share = 0.0
     """How much of the fit goes to pairs of tokens, and not single ones."""

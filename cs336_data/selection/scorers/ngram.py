@@ -21,7 +21,7 @@ EMPTY_CONTEXT = np.uint64(1)
 class Perplexity(Scorer):
     """Minus a page's loss per token under an n-gram model of the target, as in CCNet."""
 
-    order: int = Field(2, ge=1, le=5)
+    order: int = Field(default=2, ge=1, le=5)
     """The longest n-gram."""
 
     def fit(self, evidence: Evidence, folder: Path) -> None:

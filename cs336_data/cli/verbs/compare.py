@@ -1,0 +1,82 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cs336_data.cli.options import set_option
+from cs336_data.cli.output import json_option, note, print_json, print_table, say, warn
+
+MOST_FILE_COLUMNS = 4
+
+
+@click.command("compare")
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.option("--seeds", type=click.IntRange(2), default=5, show_default=True, help="Trainings of each corpus.")
+@click.option("--first-seed", type=click.IntRange(0), default=0, show_default=True, help="Tune on other seeds.")
+@click.option("--target", multiple=True, metavar="FILE", help="Score its held-out fifth.  [default: the runs' own]")
+@click.option("--on", multiple=True, metavar="FILE", help="Score all of this text, which no run has as its target.")
+@click.option(
+    "--model",
+    type=click.Choice(["auto", "proxy", "laptop", "frozen"]),
+    default="auto",
+    help="The trainer's preset.  [default: proxy with a GPU, else laptop]",
+)
+@set_option
+@click.option("--workers", type=click.IntRange(1), default=1, show_default=True, help="Trainings at a time.")
+@click.option(
+    "--plot",
+    "picture",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="compare.png",
+    show_default=True,
+    help="Where to draw the losses: .png, .svg or .pdf.",
+)
+@json_option
+def command(
+    runs: tuple[str, ...], seeds: int, first_seed: int, overrides: Any, picture: Path, as_json: bool, **options: Any
+) -> None:
+    """Train a small model on each run's train.bin, and score it on text that no fit has seen.
+
+    Here --set changes the trainer's settings, as in --set train_steps=3000.
+    """
+    from cs336_data.cli.progress import progress_bars
+    from cs336_data.compare import PLOT_FORMATS, compare, plot
+
+    if picture.suffix.lower() not in PLOT_FORMATS:
+        raise click.BadParameter(f"its name must end in one of {', '.join(PLOT_FORMATS)}", param_hint="--plot")
+    with progress_bars() as progress:
+        chosen = range(first_seed, first_seed + seeds)
+        comparison = compare(runs, seeds=chosen, settings=overrides, progress=progress, **options)
+    if as_json:
+        print_json(comparison)
+    else:
+        _print_losses(comparison)
+    for warning in comparison["warnings"]:
+        warn(warning)
+    plot(comparison, picture)
+    note(f"The plot is {picture}")
+
+
+def _print_losses(comparison: dict[str, Any]) -> None:
+    from cs336_data.pins import name_of
+
+    files = comparison["scored"] if 1 < len(comparison["scored"]) <= MOST_FILE_COLUMNS else []
+    columns = ["run", ">distinct tokens", ">loss", ">standard error", ">behind the best"]
+    rows = [
+        [
+            row["run"],
+            row["distinct_tokens"],
+            f"{row['loss']:.4f}",
+            f"{row['standard_error']:.4f}",
+            f"{row['behind_best']:.4f} \u00b1 {row['behind_best_error']:.4f}" if place else "",
+            *("" if loss is None else f"{loss:.4f}" for loss in row["loss_by_file"][: len(files)]),
+        ]
+        for place, row in enumerate(comparison["runs"])
+    ]
+    print_table(columns + [f">{Path(name_of(each['file'])).name}" for each in files], rows)
+    say(
+        f"The {comparison['model']} model on {comparison['device']}, {comparison['trained_tokens']:,} tokens, seeds "
+        f"{comparison['seeds'][0]} to {comparison['seeds'][-1]}; scored on "
+        f"{sum(each['tokens'] for each in comparison['scored']):,} tokens."
+        "\nA gap of under two standard errors may be chance."
+    )

@@ -1,0 +1,119 @@
+"""Each scorer's arithmetic against plain Python."""
+
+import math
+import random
+import re
+from collections import Counter, defaultdict
+
+import numpy as np
+import pytest
+
+from cs336_data.selection.examples import Examples
+from cs336_data.selection.scorers import ngram
+from cs336_data.selection.scorers.base import Evidence
+from cs336_data.selection.scorers.dsir import Dsir, hashed_ngrams
+from cs336_data.selection.scorers.matching import Matching
+from cs336_data.text import Texts, offsets_of
+
+SIZE = 30
+
+
+def examples(documents, texts=None):
+    offsets = offsets_of(np.array(list(map(len, documents))))
+    ids = np.concatenate(documents).astype("<u2")
+    return Examples(ids, offsets[:-1], offsets[1:], np.arange(len(documents), dtype=np.uint64), texts)
+
+
+def of_text(strings):
+    return examples([[0]] * len(strings), Texts.of(strings))
+
+
+def random_documents(seed, count, low=0, high=SIZE):
+    rng = random.Random(seed)
+    return [[rng.randrange(low, high) for _ in range(rng.randint(1, 60))] for _ in range(count)]
+
+
+def test_counts_and_sums():
+    documents, rng = random_documents(0, 40), np.random.default_rng(0)
+    weights, values = rng.random(40), rng.random(SIZE, np.float32)
+    counts = sum(weight * np.bincount(each, minlength=SIZE) for weight, each in zip(weights, documents, strict=True))
+    assert examples(documents).counts(SIZE, weights) == pytest.approx(counts)
+    assert examples(documents).sums(values) == pytest.approx([values[each].sum() for each in documents], rel=1e-5)
+
+
+@pytest.mark.parametrize("bigrams", [0.0, 0.5])
+def test_matching_finds_the_mixture_and_not_the_nearest_kind(bigrams, tmp_path):
+    def kinds(seed, *counts):
+        return [random_documents(seed + kind, count, 10 * kind, 10 * kind + 10) for kind, count in enumerate(counts)]
+
+    scorer = Matching(steps=30, ceiling=100, bigrams=bigrams, smoothing=0.01)
+    target, pool = kinds(0, 750, 250, 0), kinds(5, 300, 300, 600)
+    scorer.fit(Evidence(examples(sum(target, [])), examples(sum(pool, [])), SIZE, 0), tmp_path)
+    unseen = [examples(each) for each in kinds(10, 300, 300, 600)]
+    tokens = np.array([np.exp(scorer.score(each, tmp_path)) @ each.lengths for each in unseen])
+    assert tokens / tokens.sum() == pytest.approx([0.75, 0.25, 0], abs=0.06)
+    assert (
+        scorer.score(unseen[0].take(slice(7, 9)), tmp_path).tolist() == scorer.score(unseen[0], tmp_path)[7:9].tolist()
+    )
+
+
+def plain_loss(training, document, order):
+    followers = defaultdict(Counter)
+    for each in training:
+        for at, token in enumerate(each):
+            for size in range(min(order - 1, at) + 1):
+                followers[tuple(each[at - size : at])][token] += 1
+    loss = 0
+    for at, token in enumerate(document):
+        probability = 1 / SIZE
+        for size in range(min(order - 1, at) + 1):
+            if seen := followers[tuple(document[at - size : at])]:
+                spared = ngram.DISCOUNT * len(seen) * probability
+                probability = (max(seen[token] - ngram.DISCOUNT, 0) + spared) / seen.total()
+        loss -= math.log(probability)
+    return loss / len(document)
+
+
+@pytest.mark.parametrize("order", [1, 2, 3, 5])
+def test_ngram_model(order, tmp_path):
+    training, documents = random_documents(1, 30, high=6), random_documents(2, 10, high=8)
+    ngram.fit_model(examples(training), order, SIZE, tmp_path)
+    expected = [plain_loss(training, each, order) for each in documents]
+    assert ngram.mean_losses(examples(documents), tmp_path) == pytest.approx(expected)
+    # The chances of all next tokens add up to that of what came before.
+    before, longer = [1, 2, 3], examples([[1, 2, 3, token] for token in range(SIZE)])
+    total = np.exp(-4 * ngram.mean_losses(longer, tmp_path)).sum()
+    assert total == pytest.approx(np.exp(-3 * ngram.mean_losses(examples([before]), tmp_path))[0])
+
+
+def plain_features(text):
+    words = re.findall(r"\w+|[^\w\s]+", text.lower())
+    return [feature for at, word in enumerate(words) for feature in (word, (words[at - 1], word))[: 1 + bool(at)]]
+
+
+def random_strings(seed, alphabet, count):
+    rng = random.Random(seed)
+    return ["".join(rng.choices(alphabet, k=rng.randrange(40))) for _ in range(count)]
+
+
+def test_dsir_features_are_words_signs_and_their_pairs():
+    strings = random_strings(0, "aAbÉé_1 \n\u00a0.,!€中", 60)
+    hashed = hashed_ngrams(of_text(strings), 1 << 31)
+    plain = [feature for text in strings for feature in plain_features(text)]
+    assert hashed.lengths.tolist() == [len(plain_features(text)) for text in strings]
+    buckets = hashed.ids[: len(plain)].tolist()
+    assert len(set(zip(plain, buckets, strict=True))) == len(set(plain)) == len(set(buckets))
+
+
+def test_dsir_score_is_the_log_likelihood_ratio(tmp_path):
+    target, pool, scorer = random_strings(1, "aab  .", 50), random_strings(2, "abb  .", 50), Dsir(buckets=1 << 22)
+    scorer.fit(Evidence(of_text(target), of_text(pool), SIZE, 0), tmp_path)
+    ours, theirs = (Counter(each for text in texts for each in plain_features(text)) for texts in (target, pool))
+    expected = [
+        sum(
+            math.log((ours[each] / ours.total() + 1e-8) / (theirs[each] / theirs.total() + 1e-8))
+            for each in plain_features(text)
+        )
+        for text in pool
+    ]
+    assert scorer.score(of_text(pool), tmp_path) == pytest.approx(expected, abs=1e-3)
