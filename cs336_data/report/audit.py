@@ -146,7 +146,7 @@ def open_audit(plan: Plan) -> Iterator[Audit]:
             if step == "pii" and not page["answer"]:  # An answer counts these masks, so they stay as they were shown.
                 page |= {"masks": len(found := masks_in(text)), "mask_contexts": found}
         languages = list(recipe.language.keep)
-        data = {"format_version": FORMAT_VERSION, "filter": step, "fate": plan.fate, "source": origin}
+        data: Row = {"format_version": FORMAT_VERSION, "filter": step, "fate": plan.fate, "source": origin}
         data |= {"seed": plan.seed, "languages": languages, "rules": judge.rules(), "pages": pages}
         audit = Audit(path, data, seen, {*header_codes(), *languages, UNDETERMINED, *_labels(pages)}, damage)
         audit.save()

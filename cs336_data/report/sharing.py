@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from itertools import islice
 from urllib.parse import unquote
 
 import numpy as np
@@ -41,8 +40,8 @@ def masked_urls(urls: Sequence[str]) -> list[str]:
 def are_harmful(texts: Sequence[str]) -> list[bool]:
     """Whether any passage is flagged. Stricter than the filter, since a wrong fold costs only a click."""
     blank = np.full(len(texts), "", object)
-    harm = Harm(nsfw_model="bundled", toxic_model="bundled").measure(Pages(Texts.of(texts), blank, blank))
-    return (harm.values["share"] > 0).tolist()
+    harm = Harm.model_validate({"nsfw_model": "bundled", "toxic_model": "bundled"})
+    return (harm.measure(Pages(Texts.of(texts), blank, blank)).values["share"] > 0).tolist()
 
 
 def for_sharing(fates: Sequence[Row], versions: Sequence[Versions], characters: int) -> list[Row]:
@@ -52,21 +51,14 @@ def for_sharing(fates: Sequence[Row], versions: Sequence[Versions], characters: 
     """
     pieces = [list(pieces_of(each, characters)) for each in versions]
     texts = iter(masked([f"{each.before}\n{each.text[: each.room + MARGIN]}" for page in pieces for each in page]))
-    pages = [
-        fate
-        | {
-            "url": url,
-            "lines": [
-                (piece.mark, shortened(text.partition("\n")[2], piece.room))
-                for piece, text in zip(page, islice(texts, len(page)), strict=True)
-            ],
-        }
-        for fate, url, page in zip(fates, masked_urls([fate["url"] for fate in fates]), pieces, strict=True)
-    ]
+    pages: list[Row] = []
+    for fate, url, page in zip(fates, masked_urls([fate["url"] for fate in fates]), pieces, strict=True):
+        lines = [(piece.mark, shortened(next(texts).partition("\n")[2], piece.room)) for piece in page]
+        pages.append(fate | {"url": url, "lines": lines})
     shown = ["\n".join(text for mark, text in page["lines"] if mark != SKIPPED) for page in pages]
-    for page, flagged in zip(pages, are_harmful(shown), strict=True):
-        broken = [rule for rule in page.get("rules", ()) if not rule["passed"]]
-        page["harmful"] = flagged or any(
+    for shared, flagged in zip(pages, are_harmful(shown), strict=True):
+        broken = [rule for rule in shared.get("rules", ()) if not rule["passed"]]
+        shared["harmful"] = flagged or any(
             rule["step"] in UNSAVOURY_STEPS or rule["reason"] == "drop_blocked" for rule in broken
         )
     return pages

@@ -159,5 +159,5 @@ def _print_csv(rows: list[dict[str, Any]], full: bool) -> None:
 
     nested = ("measurements", "rules", "headers", "offsets", "keep_with")
     names = [name for name in dict.fromkeys(name for row in rows for name in row) if name not in nested]
-    writer = csv.writer(click.get_text_stream("stdout", "utf-8"), quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     writer.writerows([names, *([cell(row.get(name)) for name in names] for row in rows)] if rows else [])

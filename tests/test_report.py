@@ -1,0 +1,195 @@
+"""report.html, as a browser shows it."""
+
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from cs336_data import demo, run
+from cs336_data.demo import article
+from cs336_data.report import what_if
+from cs336_data.report.excerpts import excerpt, mark_lines
+from cs336_data.report.page import report_data
+from cs336_data.report.sharing import for_sharing, masked_urls
+from cs336_data.report.texts import Versions
+from tests.corpora import numbered, rows_of, write_jsonl
+from tests.inspection import CONTACTS, MARKUP, abuse, as_json, command, copy_of, rerun
+from tests.inspection import demo_run as demo_run
+from tests.inspection import hostile_run as hostile_run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a run's report offline, and fails the test on any console message, dialog or request."""
+    context, trouble = browser.new_context(offline=True), []
+
+    def open_page(folder):
+        page, address = context.new_page(), (folder / "report.html").as_uri()
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda what: trouble.append(str(what)))
+        page.on("request", lambda request: request.url == address or trouble.append(request.url))
+        page.goto(address)
+        return page
+
+    yield open_page
+    context.close()
+    assert trouble == []
+
+
+def text_of_every_tab(page):
+    script = """() => [document.body.innerText, ...[...document.querySelectorAll(".tabs button")].map(
+        (button) => (button.click(), button.closest("section").innerText))].join("\\n")"""
+    return page.evaluate(script)
+
+
+def estimates(page, edited):
+    page.wait_for_selector(f".readout >> text={edited}")
+    return {
+        each.get_attribute("data-estimate"): (
+            float(each.get_attribute("data-value")),
+            float(each.get_attribute("data-error")),
+        )
+        for each in page.query_selector_all("[data-estimate]")
+    }
+
+
+def test_the_page_shows_the_run_and_fits_a_phone(demo_run, visit):
+    page = visit(demo_run.folder)
+    for step in demo_run.summary["steps"]:
+        row = page.locator("#funnel tr", has=page.get_by_text(step["name"], exact=True))
+        assert row.locator("td.number").all_inner_texts()[:1] == ([str(step["removed"])] if step["removed"] else [])
+    assert demo.crawl.DOMINANT_SITE in page.inner_text("header")
+    page.click("#funnel a:text-is('gopher')")
+    assert set(page.locator("#pages .chip").all_inner_texts()) == {"gopher"}
+    page.click("#pages button:text-is('Changed')")
+    assert page.locator("#pages p.cut").count() and page.locator("#pages mark").count()
+    assert not re.search(r"NaN|undefined|null|\[object", text_of_every_tab(page))
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.parametrize("sample_pages", [1000, 70])
+def test_sliders_agree_with_a_rerun(demo_run, visit, tmp_path, sample_pages):
+    sampled = rerun(demo_run, tmp_path / "run", [f"output.sample_pages={sample_pages}"])
+    page = visit(sampled.folder)
+    page.click("#thresholds summary")
+    page.uncheck("[data-key='c4.drop_curly_bracket'] input")
+    page.fill("[data-key='language.keep.en'] [type=number]", "0.5")
+    words = sorted(row["gopher_words"] for row in rows_of(sampled) if row["step"] is None)
+    page.fill("[data-key='gopher.min_words'] [type=number]", str(least := words[len(words) // 3]))
+    guessed = estimates(page, f"min_words={least}")
+
+    actual = rerun(demo_run, tmp_path / "run", page.inner_text(".readout code").split()[1::2])
+    passed = sum(row["text_hash"] is not None for row in rows_of(actual))
+    assert passed < 0.8 * sum(row["text_hash"] is not None for row in rows_of(demo_run))
+    if sample_pages == 1000:  # Every page was measured.
+        assert guessed["passed"] == (passed, 0)
+        assert guessed["tokens"][0] == pytest.approx(actual.summary["tokens"], rel=0.05)
+    else:
+        truths = {"passed": passed, "pages": actual.summary["documents_out"], "tokens": actual.summary["tokens"]}
+        for name, (value, error) in guessed.items():
+            assert abs(value - truths[name]) <= error < 0.25 * value
+
+
+def test_dragging_and_resetting(demo_run, visit):
+    page = visit(demo_run.folder)
+    page.focus("[data-key='language.keep.en'] [type=range]")
+    page.keyboard.press("End")
+    assert estimates(page, "language.keep.en=1")["pages"][0] < demo_run.summary["documents_out"]
+    page.click("text=Reset")
+    assert estimates(page, "own counts")["pages"] == (demo_run.summary["documents_out"], 0)
+
+
+def test_hostile_text_stays_text_and_harmful_text_stays_folded(hostile_run, visit):
+    page = visit(hostile_run.folder)
+    shown = text_of_every_tab(page)
+    assert MARKUP in shown and "<script>alert(1)</script>" in shown
+    assert "hacked" not in page.title() and page.locator("main img, main script, a[href^=http]").count() == 0
+
+    insult = max(abuse().split("\n")[-6:], key=len)[:30]
+    assert insult not in shown and "rude.example/" not in shown
+    page.click("#pages button:text-is('c4')")
+    page.click(".harmful summary")
+    page.wait_for_selector(".harmful >> text=rude.example/")
+
+
+@pytest.mark.parametrize("recipe", ["default", "tokenize-only"])
+def test_no_contact_detail_is_anywhere_in_the_file(hostile_run, tmp_path, recipe):
+    finished = run(hostile_run.summary["inputs"][0]["location"], tmp_path, recipe=recipe, workers=1)
+    source = (finished.folder / "report.html").read_text()
+    assert [each for each in CONTACTS if each in source] == []
+    assert "|||EMAIL_ADDRESS|||" in source and str(tmp_path.parent) not in source
+
+
+def odd_score(text):
+    return {0: float("nan"), 1: float("inf")}.get(len(text) % 7, -len(text) / 1000)
+
+
+def test_unusual_runs_get_a_page(visit, tmp_path):
+    pages = write_jsonl(tmp_path / "pages.jsonl", numbered([*map(article, range(40)), "Too short."]))
+    demo.write_target(tmp_path / "target.jsonl")
+    custom = {"custom.odd.function": odd_score, "custom.odd.max": -1.2}
+    for name, options, expected in [
+        ("plain", {"recipe": "tokenize-only"}, "Domains"),
+        ("unsampled", {"overrides": {"output.sample_pages": 0}}, "not in the sample"),
+        ("custom", {"overrides": custom}, "--set custom.odd.max="),
+        ("selected", {"target": tmp_path / "target.jsonl", "tokens": 5000}, "Copies in train.bin"),
+    ]:
+        shown = text_of_every_tab(visit(run(pages, tmp_path / name, workers=1, **options).folder))
+        assert expected in shown and not re.search(r"NaN|undefined|null|\[object", shown)
+
+
+def test_the_command_rebuilds_the_same_page_from_the_ledger_alone(demo_run, tmp_path):
+    folder = copy_of(demo_run, tmp_path)
+    shutil.rmtree(folder / "work")
+    (folder / "report.html").unlink()
+    command("report", folder)
+    assert (folder / "report.html").read_bytes() == (demo_run.folder / "report.html").read_bytes()
+    assert sum(step["share_of_discards"] for step in as_json("report", folder)["funnel"]) == pytest.approx(1)
+
+    next((folder / "ledger").iterdir()).write_bytes(b"PAR1 but cut")
+    assert "cannot read its Parquet files" in command("report", folder, status=1).stderr
+    assert "not a finished run" in command("report", tmp_path, status=2).stderr
+
+
+def test_a_thinned_sample_still_stands_for_every_page(demo_run, monkeypatch):
+    monkeypatch.setattr(what_if, "MOST_ROWS", 200)
+    weights = report_data(demo_run.folder)["what_if"]["pages"]["weight"]
+    assert len(weights) == 200 and sum(weights) == pytest.approx(demo_run.summary["documents_in"], rel=0.2)
+
+
+def test_lines_are_marked_by_what_took_them_out():
+    raw = "Menu\n  Cited[1] here.\nRing 415-555-0182 ext. 5 today.\n\nTwice.\nTwice.\nFooter 2020"
+    cleaned = "Cited here.\nRing |||PHONE_NUMBER||| today.\nTwice.\nTwice."
+    marks = [mark for mark, _ in mark_lines(Versions(raw, cleaned, cleaned.removesuffix("\nTwice.")))]
+    assert marks == ["cut", "kept", "kept", "kept", "repeated", "cut"]
+
+
+def test_an_excerpt_gets_past_long_menus():
+    lines = excerpt(Versions("Menu\n" * 5000 + "Prose.", "Prose."), 500)
+    assert lines[2:] == [("skipped", "4,998 more cut lines"), ("kept", "Prose.")]
+
+
+@pytest.mark.parametrize("padding", range(175, 205, 3))
+def test_cutting_a_line_never_shows_part_of_a_contact(padding):
+    text = f"{'a' * padding} jo.bloggs@mail.example.org and more words\nPhone:\n55 12 34 56"
+    (page,) = for_sharing([{"url": ""}], [Versions(text)], 200)
+    assert "jo" not in str(page["lines"]) and page["lines"][0][1].count("|") in (0, 6)
+    assert for_sharing([{"url": ""}], [Versions(text)], 900)[0]["lines"][-1][1] == "|||PHONE_NUMBER|||"
+
+
+def test_urls_are_masked_only_where_they_hold_contacts():
+    plain = ["https://a.example/2020/01/02/caf%C3%A9?page=12&id=4155550199", "https://a.example/@name"]
+    assert masked_urls(plain) == plain
+    assert masked_urls(["http://a.example/u/jo@mail.org/?tel=415+555+0182"]) == [
+        "http://a.example/u/|||EMAIL_ADDRESS|||/?tel=|||PHONE_NUMBER|||"
+    ]
