@@ -78,20 +78,20 @@ def test_a_second_run_is_refused_and_a_killed_worker_is_replaced(scene, out, tmp
 
 
 def test_workers_killed_as_they_start_or_while_idle_are_replaced(scene, out, monkeypatch):
-    start, starts = pool.Pool._start, itertools.count()
+    give, gifts = pool.Worker.give, itertools.count()
 
-    def start_and_kill(self):
-        pipe = start(self)
-        if next(starts) < 2:
-            self._workers[pipe].kill()
-        return pipe
+    def give_and_kill(worker, task):
+        future = give(worker, task)
+        if next(gifts) < 2:
+            worker.kill()
+        return future
 
     def kill_idle(stage, done, total):
         if stage in ("urls", "write") and not done:
-            for worker in executor._workers.values():
+            for worker in executor._idle:
                 worker.kill()
 
-    monkeypatch.setattr(pool.Pool, "_start", start_and_kill)
+    monkeypatch.setattr(pool.Worker, "give", give_and_kill)
     executor = pool.Pool(4)
     assert results(scene.run(out, executor=executor, progress=kill_idle).folder) == scene.expected
 

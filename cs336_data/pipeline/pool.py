@@ -9,8 +9,9 @@ import time
 import traceback
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
-from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from cs336_data.errors import DataError
@@ -26,68 +27,81 @@ def available_cpus() -> int:
     return min(visible, int(os.environ.get("SLURM_CPUS_PER_TASK", visible)))
 
 
+class Worker(ProcessPoolExecutor):
+    """A process pool of one, so that a death is traced to its task and costs the other workers nothing."""
+
+    def __init__(self) -> None:
+        # A forked worker has the imports and the tokenizer already, and a user's script needs no main guard.
+        context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        super().__init__(1, context, initializer=_follow_driver, initargs=(os.getpid(),))
+
+    def give(self, task: Task) -> Future[Outcome]:
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # A new process inherits it: Ctrl-C is ours.
+        try:
+            return self.submit(_attempt, task)
+        except BrokenProcessPool as error:  # It was killed while idle.
+            (failed := Future[Outcome]()).set_exception(error)
+            return failed
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def kill(self) -> None:
+        for process in self._processes.values():
+            process.kill()
+
+    def cause_of_death(self) -> Crashed:
+        (process,) = self._processes.values()
+        process.join()
+        if process.exitcode is None:  # The pool's own thread collected the status, and has yet to store it.
+            time.sleep(0.2)
+        status = process.exitcode or 0
+        if status == -signal.SIGKILL:
+            return Crashed("its worker was killed, perhaps for lack of memory")
+        return Crashed(f"its worker died ({signal.strsignal(-status) if status < 0 else f'exit status {status}'})")
+
+
 class Pool:
-    """Each worker has a pipe of its own, so that a death is traced to its task and costs the others nothing."""
+    """Runs tasks on local processes, and tries a task that crashes again."""
 
     def __init__(self, workers: int | None = None, *, attempts: int = ATTEMPTS) -> None:
         self._size, self._attempts = workers or available_cpus(), attempts
-        self._workers: dict[Connection, multiprocessing.process.BaseProcess] = {}
+        self._started: list[Worker] = []
+        self._idle: list[Worker] = []
 
     def run(self, stage: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Crashed | None]]:
-        waiting, failures, busy = deque(tasks), Counter[Path](), dict[Connection, Task]()
+        waiting, failures, busy = deque(tasks), Counter[Path](), dict[Future[Outcome], tuple[Task, Worker]]()
         while waiting or busy:
             while waiting and len(busy) < self._size:
-                pipe = next((pipe for pipe in self._workers if pipe not in busy), None) or self._start()
-                busy[pipe] = waiting.popleft()
-                with suppress(ConnectionError):  # The worker is dead, as reading will show.
-                    pipe.send(busy[pipe])
-            for pipe in filter(wait(list(busy)).__contains__, list(busy)):
-                task, outcome = busy.pop(pipe), self._receive(pipe)
+                if not self._idle:
+                    self._started.append(Worker())
+                task, worker = waiting.popleft(), self._idle.pop() if self._idle else self._started[-1]
+                busy[worker.give(task)] = task, worker
+            for future in wait(busy, return_when=FIRST_COMPLETED).done:
+                task, worker = busy.pop(future)
+                self._idle.append(worker)
+                outcome: Outcome
+                try:
+                    outcome = future.result()
+                except BrokenProcessPool:
+                    outcome = worker.cause_of_death()
                 if isinstance(outcome, Exception):
                     raise outcome
                 if outcome:
                     failures[task.folder] += 1
                     # What killed one worker may have killed the idle ones, which must not use up the task's attempts.
-                    for idle in self._workers.keys() - busy:
-                        self._stop(idle)
+                    while self._idle:
+                        self._idle.pop().kill()
                 if outcome and failures[task.folder] < self._attempts:
                     waiting.append(task)
                 else:
                     yield task, outcome
 
-    def _start(self) -> Connection:
-        # A forked worker has the imports and the tokenizer already, and a user's script needs no main guard.
-        context = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context()
-        pipe, theirs = context.Pipe()
-        worker = context.Process(target=_serve, args=(theirs, os.getpid()), daemon=True)
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # The worker inherits it: Ctrl-C is ours.
-        try:
-            with theirs:
-                worker.start()
-            self._workers[pipe] = worker
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        return pipe
-
-    def _receive(self, pipe: Connection) -> Outcome:
-        try:
-            return pipe.recv()
-        except (EOFError, OSError):
-            status = self._stop(pipe)
-        if status == -signal.SIGKILL:
-            return Crashed("its worker was killed, perhaps for lack of memory")
-        return Crashed(f"its worker died ({signal.strsignal(-status) if status < 0 else f'exit status {status}'})")
-
-    def _stop(self, pipe: Connection) -> int:
-        worker = self._workers.pop(pipe)
-        worker.kill()
-        worker.join()
-        pipe.close()
-        return worker.exitcode or 0
-
     def close(self) -> None:
-        for pipe in list(self._workers):
-            self._stop(pipe)
+        started, self._started, self._idle = self._started, [], []
+        for worker in started:
+            worker.kill()
+        for worker in started:
+            worker.shutdown()
 
 
 class InProcess:
@@ -102,20 +116,16 @@ class InProcess:
         pass
 
 
-def _serve(pipe: Connection, driver: int) -> None:
-    def follow_driver() -> None:
+def _follow_driver(driver: int) -> None:
+    """Do not outlive the driver."""
+
+    def watch() -> None:
         while os.getppid() == driver:
             time.sleep(0.05)
         os._exit(1)
 
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=follow_driver, daemon=True).start()
-    with suppress(EOFError, ConnectionError):
-        while True:
-            outcome = _attempt(pipe.recv())
-            with suppress(OSError, AttributeError):
-                sys.stdout.flush()  # What a user's filter printed: a worker ends by being killed.
-            pipe.send(outcome)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _attempt(task: Task) -> Outcome:
@@ -127,4 +137,7 @@ def _attempt(task: Task) -> Outcome:
     except BaseException as error:  # A panic in a Rust library is no Exception.
         place = traceback.extract_tb(error.__traceback__)[-1]
         return Crashed(f"{error!r} at {Path(place.filename).name}:{place.lineno}")
+    finally:
+        with suppress(OSError, AttributeError):
+            sys.stdout.flush()  # What a user's filter printed: a worker ends by being killed.
     return None
