@@ -44,7 +44,9 @@ ENDED = {
 NEVER_STARTS = re.compile(r"PartitionTimeLimit|Max\w+PerJob|Invalid(Account|QOS)|(Account|QOS)NotAllowed")
 ADVICE = {"TIMEOUT": " (raise --slurm-minutes)", "OUT_OF_MEMORY": " (raise --slurm-memory)"}
 STARTED, IN_JOB = "cs336-data: starting tasks", "CS336_DATA_IN_JOB"
-LOG_LINES = 12
+# Routine lines, and the frames of a crash's stack that lie outside the task.
+NOISE = re.compile(rf"^submitit INFO.*|^{STARTED}|^.* in _attempt\n(  .*\n)*|^Extension modules:.*", re.MULTILINE)
+LOG_LINES = 20
 LONGEST_PAUSE, LONGEST_OUTAGE = 15, 600  # Seconds: between looks at the queue, and of a controller that is silent.
 
 
@@ -190,7 +192,7 @@ def _outcomes(job: submitit.Job[Any], tasks: list[Task], state: str) -> Iterator
     for folder in (tasks[0].folder.parent, job.paths.folder):
         os.scandir(folder).close()  # Opening a folder makes an NFS client forget which names it found absent.
     log = job.paths.stdout.read_text(errors="replace") if job.paths.stdout.exists() else ""
-    lines = [line for line in log.splitlines() if line != STARTED and not line.startswith("submitit INFO")]
+    lines = [line for line in NOISE.sub("", log).splitlines() if line.strip()]
     shown = "".join(f"\n    {line[:300]}" for line in lines[-LOG_LINES:])
     shown = f". The log of job {job.job_id} ends:{shown}" if shown else ""
     ending = f"its job ended as {state or 'unknown'}{ADVICE.get(state, '')}"
@@ -201,7 +203,7 @@ def _outcomes(job: submitit.Job[Any], tasks: list[Task], state: str) -> Iterator
         outcome = reported.get(task.folder) if status == "success" else None
         if task.folder.exists():
             yield task, None
-        elif isinstance(outcome, Exception):
+        elif isinstance(outcome, DataError | OSError):
             yield task, outcome
         elif STARTED in log:
             yield task, Crashed(f"{outcome.cause if outcome else ending}{shown}")

@@ -1,0 +1,130 @@
+"""The Slurm executor, on the real cluster of scripts/with_slurm.sh. Its array limit is 4."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from cs336_data import DataError
+from cs336_data.pipeline.slurm import Slurm
+from tests.mishaps import Command, Scene, results, reused, until
+
+pytestmark = [
+    pytest.mark.slurm,
+    # Having sbatch is not enough: the tests must not submit to, or cancel on, a cluster that others use.
+    pytest.mark.skipif(
+        "CS336_DATA_TEST_SLURM" not in os.environ,
+        reason="needs a private Slurm: scripts/with_slurm.sh pytest -m slurm",
+    ),
+]
+# One job filters all inputs and the later stages run here, which keeps a test to a few jobs.
+FEW_JOBS = "--executor=slurm", "--workers=1", "--slurm-local-tasks=9"
+
+
+@pytest.fixture(scope="module")
+def shared_scene(tmp_path_factory):
+    return Scene(tmp_path_factory.mktemp("scene"), files=5)
+
+
+@pytest.fixture
+def scene(shared_scene):
+    yield shared_scene
+    shared_scene.disarm()
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "the user's run"
+
+
+def queue(*options):
+    return subprocess.check_output(["squeue", "--noheader", "--array", *options], text=True).splitlines()
+
+
+def test_the_script_gives_the_local_bytes_with_a_killed_job_and_more_tasks_than_an_array_holds(scene, out):
+    scene.arm("wait")
+    script, options = Path(__file__).parents[1] / "scripts/filter_wet.py", ["--executor=slurm", "--workers=5"]
+    options += ["--slurm-account=lab", "--slurm-partition=main", "--slurm-minutes=7", "--slurm-memory=3G"]
+    driver = subprocess.Popen([sys.executable, script, *scene.arguments(out, *options)])
+    _, job = scene.sprung()
+    assert queue(f"--jobs={job}", "--format=%a %P %l %m")[0] == "lab main 7:00 3G"
+    until(lambda: len(queue("--states=all")) >= 5)
+    subprocess.run(["scancel", "--signal=KILL", "--full", str(job)], check=True)
+    assert scene.sprung(2)[1] != job
+    scene.disarm()
+    assert driver.wait() == 0 and results(out) == scene.expected
+    assert {"3"} == {max(index for index in queue("--states=all", "--format=%K") if index.isdigit())}
+
+
+def test_every_stage_can_run_as_a_job(scene, out):
+    options = {"overrides": {"select.target": [str(scene.files[0])]}}
+    before = len(queue("--states=all"))
+    stages = scene.run(out, executor=Slurm(jobs=1, cpus=2, local_tasks=0), **options).summary["stages"]
+    assert len(queue("--states=all")) - before >= len(stages)
+    assert results(out) == results(scene.run(out.with_name("local"), **options).folder)
+
+
+def test_a_job_that_times_out_is_retried(scene, out, tmp_path):
+    scene.arm("wait")
+    command = Command(scene.arguments(out, *FEW_JOBS), tmp_path / "log")
+    _, job = scene.sprung()
+    subprocess.run(["scontrol", "update", f"JobId={job}", "EndTime=now+2"], check=True)
+    scene.sprung(2)
+    assert queue(f"--jobs={job}", "--states=all", "--format=%T") == ["TIMEOUT"]
+    scene.disarm()
+    assert command.finish()[0] == 0 and results(out) == scene.expected
+
+
+@pytest.mark.parametrize(("action", "cause"), [("segfault", 'trap.py", line 13 in keep'), ("kill the job", "FAILED")])
+def test_an_input_that_crashes_is_named_with_its_log_and_spares_its_neighbours(scene, out, tmp_path, action, cause):
+    scene.arm(action)
+    code, output = Command(scene.arguments(out, *FEW_JOBS), tmp_path / "log").finish()
+    assert code == 3 and f"damaged input {scene.files[2]}" in output and cause in output
+    assert len(results(out)["damaged"]) == 1 and results(out)["documents_in"] == 32
+
+
+def test_ctrl_c_cancels_the_jobs(scene, out, tmp_path):
+    scene.arm("wait")
+    command = Command(scene.arguments(out, *FEW_JOBS), tmp_path / "log")
+    _, job = scene.sprung()
+    os.killpg(command.pid, signal.SIGINT)
+    assert command.finish()[0] == 130
+    until(lambda: not queue())
+    assert queue(f"--jobs={job}", "--states=all", "--format=%T") == ["CANCELLED"]
+
+
+@pytest.mark.parametrize("again_on_slurm", [True, False])
+def test_the_jobs_of_a_killed_driver_do_no_harm(scene, out, tmp_path, again_on_slurm):
+    scene.arm("wait")
+    command = Command(scene.arguments(out, *FEW_JOBS), tmp_path / "log")
+    worker, job = scene.sprung()
+    os.killpg(command.pid, signal.SIGKILL)
+    os.kill(worker, signal.SIGSTOP)
+    scene.disarm()
+    scene.run(out, executor=Slurm(jobs=1, local_tasks=9) if again_on_slurm else None)
+    assert reused(out)["filter"] == 2
+    if again_on_slurm:
+        assert queue(f"--jobs={job}", "--states=all", "--format=%T")[0] in ("CANCELLED", "COMPLETING")
+    else:
+        os.kill(worker, signal.SIGCONT)
+    until(lambda: not queue())
+    assert results(out) == scene.expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"partition": "absent"}, "(?i)invalid partition"), ({"minutes": 999}, "PartitionTimeLimit")],
+)
+def test_settings_that_the_site_rejects_are_an_error(scene, out, settings, message):
+    with pytest.raises(DataError, match=message):
+        scene.run(out, executor=Slurm(**settings))
+    until(lambda: not queue())
+
+
+def test_jobs_that_cannot_start_stop_the_run_and_blame_no_input(scene, out, monkeypatch):
+    monkeypatch.setattr(sys, "executable", "/absent/python")
+    with pytest.raises(OSError, match="(?s)could not start.*/absent/python: No such file"):
+        scene.run(out, executor=Slurm(jobs=1))
