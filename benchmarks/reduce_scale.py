@@ -1,0 +1,110 @@
+"""CPU time and memory of the deduplication stages alone, on synthetic hashes.
+
+    uv run benchmarks/reduce_scale.py --pages 40e6 --lines 500e6
+
+The stages' own code runs on shards that make up their hashes. Each stage needs about 14 GB of temporary disk at these
+sizes. A tenth of the pages repeat another, and a third of the lines come from a common stock with Zipf's law.
+"""
+
+import json
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+import numpy as np
+import pyarrow as pa
+from measure import measure, print_table
+
+from cs336_data.kernels import Hashes, Mask, mix
+from cs336_data.minhash import MinHasher
+from cs336_data.pipeline.pool import Pool
+from cs336_data.pipeline.recipe import Recipe
+from cs336_data.pipeline.sections import NearDedup
+from cs336_data.pipeline.shards import Shard
+from cs336_data.pipeline.stages import duplicates
+from cs336_data.pipeline.stages.near_duplicates import find_near_copies
+from cs336_data.pipeline.tasks import Runner
+from cs336_data.text import Texts
+
+STAGES = ("copies", "near_duplicates", "lines")
+PAGE_BYTES, COMMON_LINES = 5000, 10**7
+
+
+@dataclass(frozen=True)
+class SyntheticShard(Shard):
+    """Every tenth page has the content of some earlier page."""
+
+    def contents(self) -> Hashes:
+        numbers = np.arange(self.survivor_count, dtype=np.uint64) + np.uint64(self.number * self.survivor_count)
+        copies = numbers[9::10]
+        copies[:] = mix(copies) % copies // np.uint64(10) * np.uint64(10)
+        return mix(numbers + np.uint64(1))
+
+    def survivors(self) -> pa.Table:
+        ids = mix(self.serials(np.arange(self.survivor_count)) + np.uint64(1))
+        return pa.table({"id": ids, "hash": ids, "text_hash": self.contents()})
+
+    def texts(self) -> Texts:
+        return Texts.packed(self.contents().view(np.uint8), np.arange(self.survivor_count + 1) * 8)
+
+
+class SyntheticHasher(MinHasher):
+    def band_keys(self, texts: Texts) -> Hashes:
+        return mix(texts.pack().data.view(np.uint64)[:, None] + np.arange(self.bands, dtype=np.uint64))
+
+    def shingle_sets(self, texts: Texts) -> Iterator[Hashes]:
+        return iter(texts.pack().data.view(np.uint64)[:, None])
+
+
+class SyntheticNearDedup(NearDedup):
+    def hasher(self, seed: int) -> MinHasher:
+        return SyntheticHasher(hashes=self.hashes, bands=self.bands, ngram=self.ngram, seed=seed)
+
+
+def line_keys(shard: Shard, _left: Mask) -> Sequence[Hashes]:
+    indexes = np.arange(shard.line_count)
+    lines = shard.serials(indexes) + np.uint64(COMMON_LINES)
+    lines[::3] = COMMON_LINES ** np.random.default_rng(shard.number).random(len(lines[::3]))
+    return mix(lines), shard.ranks(0)[indexes % shard.survivor_count], shard.serials(indexes)
+
+
+def run_stage(stage: str, pages: int, lines: int, count: int, workers: int) -> int:
+    """Returns the number of pages or lines that the stage removes."""
+    with tempfile.TemporaryDirectory() as folder, closing(Pool(workers)) as pool:
+        runner, sizes = Runner(Path(folder), pool), (pages // count, lines // count, pages // count * PAGE_BYTES)
+        shards = [SyntheticShard(number, Path(), 0, *sizes) for number in range(count)]
+        if stage == "copies":
+            losers = duplicates.find_copies(runner, shards, [], 0).losers
+        elif stage == "near_duplicates":
+            losers = find_near_copies(runner, shards, [], Recipe(near_dedup=SyntheticNearDedup())).losers
+        else:
+            keys = duplicates.emit_keys(runner, stage, shards, [lines // count] * count, [], line_keys)
+            losers = duplicates.keep_lowest(runner, stage, *keys, 1)
+        return sum(done.result["rows"] for done in losers)
+
+
+@click.command(help=__doc__)
+@click.option("--pages", default=40e6, show_default=True)
+@click.option("--lines", default=500e6, show_default=True)
+@click.option("--shards", default=5000, show_default=True)
+@click.option("--workers", default=2, show_default=True)
+@click.option("--stage", "stages", multiple=True, type=click.Choice(STAGES), default=STAGES)
+@click.option("--inside", is_flag=True, hidden=True)
+def main(pages: float, lines: float, shards: int, workers: int, stages: tuple[str, ...], inside: bool) -> None:
+    if inside:
+        print(run_stage(stages[0], int(pages), int(lines), shards, workers))
+        return
+    rows, options = [], [f"--pages={pages}", f"--lines={lines}", f"--shards={shards}", f"--workers={workers}"]
+    for stage in stages:
+        cost = measure([sys.executable, __file__, *options, f"--stage={stage}", "--inside"])
+        items = int(lines if stage == "lines" else pages)
+        rows.append([stage, items, json.loads(cost.output), cost.cpu_seconds, cost.largest_process_bytes / 1e9])
+    print_table(["stage", "pages or lines", "removed", "CPU seconds", "largest process, GB"], rows)
+
+
+if __name__ == "__main__":
+    main()
