@@ -9,6 +9,8 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def _parse_overrides(_context: click.Context, _option: click.Parameter, assignments: Sequence[str]) -> dict[str, Any]:
+    if not assignments:
+        return {}  # Without loading the filters, which some verbs never need.
     from cs336_data.pipeline.recipe_files import parse_override
 
     return dict(map(parse_override, assignments))
