@@ -61,7 +61,7 @@ def _block(block: Block, x: Tensor, update: Tensor, cos: Tensor, signed_sin: Ten
 
 
 def _head_inputs(x: Tensor, update: Tensor, gain: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-    padding = -len(weight) % HEAD_ALIGNMENT if weight.is_cuda else 0
+    padding = -len(weight) % HEAD_ALIGNMENT
     return _normalize(x + update, update.dtype).flatten(0, 1), F.pad(weight * gain, (0, 0, 0, padding))
 
 
