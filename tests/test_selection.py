@@ -217,3 +217,14 @@ def test_recipes_run_from_the_command_without_torch(recipe, crawl, target):
     assert done.returncode == 0, done.stderr
     assert "Decontamination removed 0 pages" in done.stdout
     assert done.stdout.endswith("False\n")
+
+
+def test_borderline_pages_are_weighted_down(tmp_path):
+    rude = "\n".join(["You stupid idiot, shut up, you pathetic moron, nobody wants your stupid crap here."] * 9)
+    kind = "The council met on Tuesday to discuss the budget for the library, and agreed to repair its roof in May."
+    crawl = write_jsonl(tmp_path / "crawl.jsonl", numbered([rude, kind]))
+    overrides = {"harm.enabled": True, "harm.max_run": 1, "harm.max_share": 1, "select.harm_weight": 0.25}
+    assert [row["select_weight"] for row in rows_of(run(crawl, tmp_path / "run", **PLAIN, overrides=overrides))] == [
+        0.25,
+        1,
+    ]

@@ -5,7 +5,6 @@ at a multiple of 6, so only those runs are indexed, as anchors. A match is then 
 answer exact. A document of under 8 words is anchored at its rarest word.
 """
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +35,7 @@ def index_quotes(texts: Texts, folder: Path, *, min_words: int = 1) -> Ints:
     _save_anchors(folder / "runs", grams[gram_offsets[documents] + within], offsets[documents] + within, documents)
 
     documents = np.flatnonzero(wanted & (counts < ANCHOR_WORDS))
+    documents = documents[np.unique(grams[gram_offsets[documents]], return_index=True)[1]]  # One of each.
     places = _rarest_words(words, offsets, documents)
     _save_anchors(folder / "words", words[places], places, documents)
     return counts[: len(texts)]
@@ -68,7 +68,7 @@ def _rarest_words(words: Hashes, offsets: Ints, documents: Ints) -> Ints:
     return places[np.arange(len(places)), np.bincount(buckets)[buckets[places]].argmin(axis=1)]
 
 
-def _save_anchors(folder: Path, keys: Hashes, *columns: Sequence[int] | Ints) -> None:
+def _save_anchors(folder: Path, keys: Hashes, *columns: Ints) -> None:
     """The anchors sorted by key, and a Bloom filter of the keys that is small enough for the CPU's cache."""
     bits, one, low = np.zeros(1 << (len(keys) * BITS_PER_ANCHOR // 64).bit_length(), np.uint64), np.uint64(1), 63
     np.bitwise_or.at(

@@ -77,8 +77,8 @@ def read_reference(pinned: Sequence[str], options: ReadOptions) -> Reference:
         before = len(rows)
         for page in _whole_pages(path, options):
             # People join documents into one text file with this mark.
-            for text in page.text.replace(b"\r\n", b"\n").split(GPT2_END_TOKEN.encode()):
-                if text := text.strip():
+            for piece in page.text.decode().replace("\r\n", "\n").split(GPT2_END_TOKEN):
+                if text := piece.strip().encode():
                     data += text
                     rows.append((len(text), file, page.record))
                     urls.append(page.url)

@@ -24,7 +24,8 @@ from cs336_data.selection.examples import load_arrays, save_arrays
 from cs336_data.text import Texts
 from cs336_data.urls import host_of
 
-VERSION = 1
+VERSION = 2
+BORDERLINE = 0.3, 0.6  # Of `harm_score`, which puts each model's own threshold at 0.5.
 NOISE, ROUNDING = 2, 3  # Seeds that make two more draws from a page's own.
 
 
@@ -83,7 +84,7 @@ def _priors(documents: Documents, hosts: Collection[str], host_weight: float, ha
         priors[[_site_of(url or "") in hosts for url in urls]] = host_weight
     if harm_weight != 1 and "harm_score" in (pages := documents.shard.pages()).column_names:
         harm = pages["harm_score"].to_numpy()[pages["step"].is_null().to_numpy()][rows]
-        priors *= 1 - (1 - harm_weight) * np.nan_to_num(harm).clip(0, 1)
+        priors *= np.interp(harm, BORDERLINE, (1, harm_weight))
     return priors
 
 

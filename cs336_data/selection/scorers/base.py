@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
+
+from pydantic import Field
 
 from cs336_data.kernels import Floats
 from cs336_data.selection.examples import Examples
 from cs336_data.settings import Settings
+
+Strength = Annotated[float, Field(ge=-100, le=100)]
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class Scorer(Settings):
 
     reads_text: ClassVar[bool] = False
 
-    strength: float = 0.5
+    strength: Strength = 0.5
     """A page's weight is multiplied by exp(strength x score)."""
     standardise: bool = True
     """First shift and scale the scores to mean 0 and deviation 1 over the pool's tokens."""

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from cs336_data.kernels import Floats
 from cs336_data.selection.examples import Examples, load_arrays, save_arrays
-from cs336_data.selection.scorers.base import Evidence, Scorer
+from cs336_data.selection.scorers.base import Evidence, Scorer, Strength
 from cs336_data.settings import Share
 
 BIGRAM_BITS = 20
@@ -23,13 +23,13 @@ BIGRAM_BITS = 20
 class Matching(Scorer):
     """Weights under which the corpus as a whole has the target's token frequencies. The score is a log weight."""
 
-    strength: float = 1.0
+    strength: Strength = 1.0
     standardise: bool = False
     steps: int = Field(default=5, ge=1, le=100)
     """EM steps. More fit the target more closely, with fewer pages."""
-    smoothing: float = Field(default=1.0, gt=0)
+    smoothing: float = Field(default=1.0, gt=0, le=1e6)
     """Added to a token's count in the target and to its expected count, so that rare tokens say little."""
-    ceiling: float = Field(default=3.0, ge=1)
+    ceiling: float = Field(default=3.0, ge=1, le=1e6)
     """No page weighs more than this many times the mean."""
     bigrams: Share = 0.0
     """How much of the fit goes to pairs of tokens, and not single ones."""
