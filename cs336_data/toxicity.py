@@ -11,10 +11,10 @@ from cs336_data.kernels import Floats, Ints
 from cs336_data.text import Texts, share, sums_of
 
 # The models learned from comments, and a whole page would average a bad passage away.
-PASSAGE_BYTES = 400
+PASSAGE_BYTES = 150
 RUN_PASSAGES = 5
 # A few words are weak evidence, so a shorter passage counts in proportion.
-FULL_WEIGHT_BYTES = 40
+FULL_WEIGHT_BYTES = 60
 
 
 def classify_nsfw(text: str, *, model: str | Path = "auto") -> tuple[str, float]:

@@ -3,6 +3,7 @@
 import argparse
 import json
 import lzma
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -21,6 +22,7 @@ from cs336_data.langid import header_codes
 from cs336_data.pipeline.classifier_examples import Examples, split, train_and_evaluate
 from cs336_data.quality import GOOD, ORDINARY
 from cs336_data.text import Texts
+from cs336_data.toxicity import PASSAGE_BYTES
 
 LANGUAGE = Hyperparameters(
     dimensions=16,
@@ -32,8 +34,10 @@ LANGUAGE = Hyperparameters(
     keep_rows=100_000,
 )
 HARM = Hyperparameters(dimensions=4, epochs=10, learning_rate=0.15, character_ngrams=(3, 5), min_count=5)
-TEACHER = Hyperparameters(dimensions=4, epochs=25, learning_rate=0.3, character_ngrams=(3, 5))
 QUALITY = Hyperparameters(dimensions=4, epochs=5, learning_rate=0.5, min_count=5)
+
+# The toxic comments dwell on American politics. Left in, these words would make the news look toxic.
+TOPICS = re.compile(r"\b(trump|biden|obama|clinton|hillary|joe|donald|democrat|republican|president|racis[mt])\w*", re.I)
 
 # The data's codes that `header_codes` does not cover. A language that lid.176 lacks keeps its shortest ISO code.
 MORE_CODES = """
@@ -52,9 +56,9 @@ def texts_of(rows: list[dict[str, Any]]) -> Texts:
     return Texts.of(row["text"] for row in rows)
 
 
-def some_passages(texts: Texts, *, about: int, size: int) -> list[str]:
+def some_passages(texts: Texts, *, about: int, size: int, shortest: int = 25) -> list[str]:
     pieces, _ = passages(texts, size=size)
-    pieces = pieces.take(pieces.sizes > 60)
+    pieces = pieces.take(pieces.sizes > shortest)
     return pieces.take(held_out(pieces, share=about / len(pieces))).strings()
 
 
@@ -71,8 +75,8 @@ def train_language(data: Path, out: Path) -> None:
     texts, labels, held = language_rows(data)
     # Short pieces teach the model short texts. English decides most pages, so it gets more kinds of text.
     pieces, offsets = passages(texts.take(~held), size=200)
-    english = some_passages(texts_of(rows_of(data, "quality-positives")), about=4000, size=200)
-    english += some_passages(texts_of(rows_of(data, "toxicity")), about=2000, size=200)
+    english = some_passages(texts_of(rows_of(data, "quality-positives")), about=4000, size=200, shortest=60)
+    english += some_passages(texts_of(rows_of(data, "toxicity")), about=2000, size=200, shortest=60)
     piece_labels = [*np.repeat(labels[~held], np.diff(offsets)), *["en"] * len(english)]
     model = train_classifier(pieces.strings() + english, piece_labels, out, hyperparameters=LANGUAGE)
     result = evaluate(model, texts.take(held), labels[held], label="en")
@@ -91,35 +95,39 @@ def held_out_comments(rows: list[dict[str, Any]]) -> Mask:
     return held_out(texts_of(rows), share=0.25) & np.array([row["source"] == "jigsaw" for row in rows])
 
 
+def harmless_pages(data: Path) -> Texts:
+    """Ordinary pages to learn from. Half are left out, for calibrating the page rules."""
+    pages = Texts.of(text for group in prose(data).by_label().values() for text in group)
+    return pages.take(~held_out(pages, share=0.5))
+
+
 def train_harm(role: str, data: Path, out: Path, *, refit: bool) -> None:
     """Measure a model trained without a quarter of the Jigsaw rows. Positives are scarce, so then train on all."""
     rows = rows_of(data, "toxicity")
-    comments, held = pii.mask(texts_of(rows)).texts, held_out_comments(rows)
+    comments, held = pii.mask(Texts.of(TOPICS.sub("", row["text"]) for row in rows)).texts, held_out_comments(rows)
     toxic, obscene, sexual = (np.array([row.get(name, -1) for row in rows]) for name in ("toxic", "obscene", "sexual"))
+    # Few rows were rated for obscenity. For the others, the toxicity rating stands in.
+    truth = toxic if role == "toxic" else np.select([obscene >= 0, sexual >= 0], [obscene, sexual], toxic)
     # One source is 99% harmless, and would drown the rest.
     used = np.array([row["source"] != "wikipedia-talk" for row in rows]) | (toxic == 1) | held_out(comments, share=0.3)
-    # Ordinary pages, taken to be harmless, show the model that news about crime or medicine is not abuse.
-    pages = Texts.of(text for group in prose(data).by_label().values() for text in group)
-    web = some_passages(pages, about=4000, size=400)
     names = np.array([f"non-{role}", role])
 
-    def fit(allowed: Mask) -> Classifier:
-        truth = toxic
-        if role == "nsfw":
-            # Most toxic rows were not rated for obscenity. A model of the rated ones labels them.
-            rated = allowed & (toxic == 1) & (obscene >= 0)
-            teacher = train_classifier(comments.take(rated), names[obscene[rated]], out, hyperparameters=TEACHER)
-            guessed = (toxic == 1) & (teacher.probability(comments, role) > 0.3)
-            truth = np.select([obscene >= 0, sexual >= 0], [obscene, sexual], guessed)
+    def fit(allowed: Mask, web: list[str]) -> Classifier:
         chosen = allowed & used & (truth >= 0)
         labels = [*names[truth[chosen]], *[names[0]] * len(web)]
         return train_classifier(comments.take(chosen).strings() + web, labels, out, hyperparameters=HARM)
 
-    truth = (obscene if role == "nsfw" else toxic)[held]
-    result = evaluate(fit(~held), texts_of(rows).take(held), names[truth], label=role)
+    # Web passages show that ordinary prose is harmless, above all those a first model suspects on a calm page.
+    pages = harmless_pages(data)
+    web = some_passages(pages, about=3000, size=PASSAGE_BYTES)
+    first, (pieces, offsets) = fit(~held, web), passages(pages, size=PASSAGE_BYTES)
+    calm = np.repeat(first.probability(pages, role) < 0.1, np.diff(offsets))
+    web += some_passages(pieces.take(calm & (first.probability(pieces, role) > 0.3)), about=400, size=PASSAGE_BYTES)
+
+    result = evaluate(fit(~held, web), texts_of(rows).take(held), names[truth[held]], label=role)
     print(f"{role}: {result.texts:,} Jigsaw rows, AUC {result.auc:.3f}, F1 {result.f1:.3f}")
     if refit:
-        fit(np.ones_like(held))
+        fit(np.ones_like(held), web)
 
 
 def train_quality(data: Path, out: Path) -> None:

@@ -12,7 +12,7 @@ from cs336_data.toxicity import Detector, measure_harm
 
 Threshold = Literal["auto"] | Annotated[float, Field(gt=0, lt=1)]
 
-BUNDLED_THRESHOLDS = {"nsfw": 0.5, "toxic": 0.5}
+BUNDLED_THRESHOLDS = {"nsfw": 0.85, "toxic": 0.9}
 DOLMA_THRESHOLD = 0.4
 
 
@@ -27,9 +27,9 @@ class Harm(Filter):
     """The probability that flags a passage. `auto` is calibrated for the bundled model, and Dolma's 0.4 for others."""
     toxic_threshold: Threshold = "auto"
     """The same for the toxicity model."""
-    max_run: float = Field(0.45, ge=0, le=1)
+    max_run: float = Field(0.26, ge=0, le=1)
     """The mean score of the worst five passages in a row, on a scale that puts each model's threshold at 0.5."""
-    max_share: float = Field(0.35, ge=0, le=1)
+    max_share: float = Field(0.3, ge=0, le=1)
     """The share of the page's text that lies in flagged passages."""
 
     def measure(self, pages: Pages) -> Measured:
