@@ -66,7 +66,11 @@ def largest_difference(path: Path, lines: list[str]) -> float:
 def time_single_calls(lines: list[str]) -> None:
     import fasttext
 
-    for role, ours in {"language": identify_language, "toxic": classify_toxic_speech, "quality": classify_quality}.items():
+    for role, ours in {
+        "language": identify_language,
+        "toxic": classify_toxic_speech,
+        "quality": classify_quality,
+    }.items():
         library = fasttext.load_model(str(model_for(role).path))
         for texts in (lines, [" ".join(lines[at : at + 40]) for at in range(0, len(lines), 40)]):
             ours(texts[0])

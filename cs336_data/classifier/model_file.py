@@ -125,6 +125,7 @@ def _read(reader: _Reader, path: Path) -> Model:
     longest *= version > 11  # Older classifiers recorded character n-grams that they did not use.
     _, words, label_count, _, kept_buckets = reader.numbers("3i2q")
     _require(0 < words < len(reader.data) // 10 and label_count > 0 and HIERARCHICAL <= loss <= ONE_VS_ALL)
+    _require(0 <= longest < 1000 and 0 <= word_ngrams < 1000)
     _require(buckets > 0 or (buckets == 0 and longest <= 0 and word_ngrams <= 1))
 
     word_hashes, word_slots = np.zeros(words, np.uint64), np.full(2 << words.bit_length(), -1, np.int32)

@@ -14,7 +14,8 @@ from cs336_data.classifier.scorer import SUM, end_of_text_hash, score_texts
 from cs336_data.errors import UsageError
 from cs336_data.text import Texts, utf8
 
-CACHE_BYTES = 8 << 20
+# A larger cache of words misses less, but falls out of the CPU's own.
+CACHE_WORDS, CACHE_BYTES = 1 << 17, 16 << 20
 FIRST_BYTE = np.zeros(1, np.int64)
 
 
@@ -34,10 +35,11 @@ class Classifier:
         width, end_hash = model.rows.shape[1], end_of_text_hash()
         end_row = next(iter(np.flatnonzero(model.word_hashes == end_hash)), -1)
         entry = (SUM + width + 1) // 2 * 2
-        cache = np.zeros((1 << max(1, CACHE_BYTES // (4 * entry)).bit_length(), entry), np.float32)
+        cache_bits = max(1, min(CACHE_WORDS, CACHE_BYTES // (4 * entry)).bit_length() - 1)
+        cache = np.zeros((1 << cache_bits, entry), np.float32)
         options = [model.loss, model.word_ngrams, model.min_characters, model.max_characters, model.buckets]
         self._tables = (
-            np.array([*options, model.normalised, end_row, end_hash.view(np.int64)], np.int64),
+            np.array([*options, model.normalised, end_row, end_hash.view(np.int64), 64 - cache_bits], np.int64),
             model.word_hashes,
             model.word_slots,
             model.bucket_rows,
@@ -50,6 +52,7 @@ class Classifier:
             np.zeros(width, np.float64),
             np.zeros(3 * len(self.labels), np.float32),
             np.zeros(max(1, model.word_ngrams), np.uint64),
+            np.zeros(64 + 2 * model.max_characters, np.int64),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -9,20 +9,30 @@ import string
 from functools import reduce
 from typing import Any
 
+import numba
 import numpy as np
-from numba.cpython.unsafe import numbers
 from numpy.typing import NDArray
 
-from cs336_data.kernels import ODD, Bytes, Floats, Hashes, Ints, byte_at, inline, kernel
+from cs336_data.kernels import (
+    ODD,
+    ONES,
+    Bytes,
+    Floats,
+    Hashes,
+    Ints,
+    byte_at,
+    eight_bytes,
+    first_marked,
+    inline,
+    kernel,
+)
 
 HIERARCHICAL, SAMPLED, SOFTMAX, ONE_VS_ALL = 1, 2, 3, 4  # The file's codes for the losses.
 # A cache entry is float32s: four hold a word's key and its hash, one counts its rows, and the rest are their sum.
 COUNT, SUM = 4, 5
 
 U = np.uint64
-trailing_zeros: Any = numbers.trailing_zeros
 FNV_START, FNV_PRIME, NGRAM_PRIME = U(2166136261), U(16777619), U(116049371)
-EACH_BYTE = U(0x0101010101010101)
 SEPARATORS = sum(1 << byte for byte in b"\0\t\n\v\f\r ")
 PUNCTUATION = np.isin(np.arange(256), list(string.punctuation.encode()))
 # The entry of a word in the file is its bytes, a zero, a count and a type.
@@ -65,35 +75,33 @@ def index_words(data: Bytes, at: int, hashes: Hashes, slots: NDArray[np.int32]) 
 
 
 @inline
-def _eight_bytes(data: Bytes, at: int, end: int) -> Any:
-    """The next bytes as one number, with zeros past `end`. The compiler makes the first loop a single load."""
-    block = U(0)
-    if at + 8 <= end:
-        for place in range(8):
-            block |= U(data[U(at + place)]) << U(8 * place)
-    else:
-        for place in range(end - at):
-            block |= U(data[U(at + place)]) << U(8 * place)
-    return block
+def _word_bytes(block: Any) -> int:
+    """How many of eight bytes come before the first space or control character."""
+    return first_marked((block - ONES * U(0x21)) & ~block)
 
 
 @inline
-def _next_word(data: Bytes, at: int, end: int) -> tuple[Any, int]:
-    """A key for the word at `at`, and its end. Eight bytes a step spare most words a mispredicted branch."""
-    key = U(0)
+def _lowest(block: Any, size: int) -> Any:
+    return block & ~(~U(0) << U(4 * size) << U(4 * size))
+
+
+@inline
+def _next_word(data: Bytes, start: int, end: int) -> tuple[Any, int]:
+    """A key for the word at `start`, and its end. Sixteen bytes a step spare most words a mispredicted branch."""
+    key, at = U(0), start
     while True:
-        block = _eight_bytes(data, at, end)
-        up_to_space = (block - EACH_BYTE * U(0x21)) & ~block & (EACH_BYTE * U(0x80))
-        size = 8
-        if up_to_space:
-            size = int(np.int64(trailing_zeros(up_to_space)) >> 3)
-            if (SEPARATORS >> np.int64((block >> U(8 * size)) & U(0xFF))) & 1:
-                return (key ^ (block & ((U(1) << U(8 * size)) - U(1)))) * ODD, at + size
-            size += 1  # Any other control character is part of the word.
-            block &= ~U(0) >> U(64 - 8 * size)
-        key = (key ^ block) * ODD
-        key = (key ^ (key >> U(32))) * ODD
+        low, high = eight_bytes(data, at), eight_bytes(data, at + 8)
+        in_low = _word_bytes(low)
+        size = min(in_low + (_word_bytes(high) & -(in_low >> 3)), end - at)
+        key = (key ^ _lowest(low, min(size, 8))) * ODD
+        key = (key ^ (key >> U(32)) ^ _lowest(high, max(size - 8, 0))) * ODD
         at += size
+        byte = byte_at(data, at) if at < end else 0
+        if byte <= 0x20:
+            if (SEPARATORS >> byte) & 1:
+                return key, at
+            key, at = (key + U(byte)) * ODD, at + 1  # Any other control character is part of the word.
+        key ^= key >> U(32)
 
 
 @inline
@@ -105,12 +113,9 @@ def _row_of(bucket: Any, words: int, bucket_rows: NDArray[np.int32]) -> int:
 @inline
 def _spelled(data: Bytes, at: int, start: int, stop: int, lowercase: int) -> int:
     """A byte of a word as fastText spells it for character n-grams, between `<` and `>`."""
-    if at < start:
-        return 0x3C
-    if at >= stop:
-        return 0x3E
-    byte = byte_at(data, at)
-    return byte + 32 * (lowercase & (byte >= 0x41) & (byte <= 0x5A))
+    byte = byte_at(data, min(max(at, start), stop - 1))
+    byte += 32 * (lowercase & (byte >= 0x41) & (byte <= 0x5A))
+    return byte + (0x3C - byte) * (at < start) + (0x3E - byte) * (at >= stop)
 
 
 @inline
@@ -138,6 +143,7 @@ def _fill_entry(
     rows: Floats,
     cache: Floats,
     entry: Any,
+    found: Ints,
 ) -> Any:
     """Sum a word's own row and those of its character n-grams into the cache, and return its hash."""
     shortest, longest, buckets, normalised, end_row = options[2], options[3], options[4], options[5], options[6]
@@ -150,11 +156,10 @@ def _fill_entry(
     while word_slots[slot] >= 0 and word_hashes[word_slots[slot]] != word_hash:
         slot = (slot + 1) & (len(word_slots) - 1)
     row: Any = np.int64(word_slots[slot])
-    known = row >= 0 and row != end_row  # A `</s>` inside a text is an ordinary unknown word.
     for column in range(rows.shape[1]):
-        cache[entry, U(SUM + column)] = rows[U(row), U(column)] if known else np.float32(0)
-    count += 1 if known else 0
-    for first in range(start - 1, stop + 1 if longest > 0 else 0):
+        cache[entry, U(SUM + column)] = 0
+    found[0], waiting = row, 1 if row >= 0 and row != end_row else 0  # A `</s>` in a text is just an unknown word.
+    for first in range(start - 1, stop + 1) if longest > 0 else range(stop, stop + 1):
         state, at, length = FNV_START, first, 0
         byte = _spelled(data, at, start, stop, normalised)
         while at <= stop and length < longest and byte & 0xC0 != 0x80:
@@ -166,10 +171,19 @@ def _fill_entry(
             length += 1
             if length >= shortest and (length > 1 or start <= first < stop):
                 row = _row_of(U(np.uint32(state) % np.uint32(buckets)), len(word_hashes), bucket_rows)
-                if row:
-                    count += 1
+                found[U(waiting)] = row
+                waiting += row != 0
+        # Rows lie far apart in memory, and fetching many in one loop overlaps the waits.
+        if first == stop or waiting + longest > len(found):
+            if rows.shape[1] == 1:
+                for place in range(waiting):
+                    cache[entry, SUM] += rows[U(found[place]), 0]
+            else:
+                for place in range(waiting):
+                    row = U(found[place])
                     for column in range(rows.shape[1]):
-                        cache[entry, U(SUM + column)] += rows[U(row), U(column)]
+                        cache[entry, U(SUM + column)] += rows[row, U(column)]
+            count, waiting = count + waiting, 0
     cache[entry, COUNT] = count
     return word_hash
 
@@ -207,7 +221,8 @@ def _to_probabilities(loss: int, children: Ints, values: Floats, labels: int) ->
             values[label] = 0 if logit < -8 else 1 if logit > 8 else _sigmoid(math.floor(logit * 32) / 32)
 
 
-@kernel
+# Without `_nrt=False`, numba counts references to the arrays at every word, which doubles the time.
+@numba.njit(cache=True, error_model="numpy", _nrt=False)
 def score_texts(
     data: Bytes,
     starts: Ints,
@@ -225,15 +240,16 @@ def score_texts(
     total: Floats,
     values: Floats,
     ngrams: Hashes,
+    found: Ints,
 ) -> None:
-    """`keys` is the memory of `cache` seen as uint64. The last three arrays are scratch."""
+    """`keys` is the memory of `cache` seen as uint64. The last four arrays are scratch."""
     loss, word_ngrams, buckets, end_row, end_hash = options[0], options[1], U(options[4]), options[6], U(options[7])
-    width, labels, shift = rows.shape[1], output.shape[1], U(64 - trailing_zeros(len(keys)))
+    width, labels, shift = rows.shape[1], output.shape[1], U(options[8])
     for text in range(len(starts)):
         at, end, seen, count = starts[text], ends[text], 0, 0.0
         for column in range(width):
             total[column] = rows[end_row, column] if end_row >= 0 else 0
-        count += end_row >= 0
+        count, first_column = count + (end_row >= 0), 0.0
         finished = False
         while not finished:
             finished, word_hash = at >= end, end_hash
@@ -247,13 +263,15 @@ def score_texts(
                 if keys[entry, 0] != key:
                     keys[entry, 0] = key
                     keys[entry, 1] = _fill_entry(
-                        data, start, stop, options, word_hashes, word_slots, bucket_rows, rows, cache, entry
+                        data, start, stop, options, word_hashes, word_slots, bucket_rows, rows, cache, entry, found
                     )
                 word_hash = keys[entry, 1]
                 count += cache[entry, COUNT]
-                total[0] += cache[entry, SUM]  # A folded model has one column, and skips the loop's set-up.
-                for column in range(1, width):
-                    total[U(column)] += cache[entry, U(SUM + column)]
+                if width == 1:
+                    first_column += cache[entry, SUM]  # A folded model's sum stays in a register.
+                else:
+                    for column in range(width):
+                        total[U(column)] += cache[entry, U(SUM + column)]
             if word_ngrams > 1:
                 # `ngrams[n]` is the hash of the last n + 1 words.
                 word_hash = U(np.int64(np.int32(word_hash)))
@@ -265,6 +283,7 @@ def score_texts(
                         for column in range(width):
                             total[U(column)] += rows[U(row), U(column)]
                 ngrams[0], seen = word_hash, seen + 1
+        total[0] += first_column
         for label in range(labels):
             values[label] = 0
         for column in range(width):
