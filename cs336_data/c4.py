@@ -10,7 +10,7 @@ from cs336_data.text import NEWLINE, SPACE, Texts, character_classes, offsets_of
 
 LINE_ENDINGS = '.?!"'
 LONGEST_WORD = 1000
-LOREM_IPSUM, JAVASCRIPT, CURLY_BRACKET, POLICY = 1, 2, 4, 8
+LOREM_IPSUM, JAVASCRIPT, POLICY = 1, 2, 4
 PHRASES = {
     "lorem ipsum": LOREM_IPSUM,
     "javascript": JAVASCRIPT,
@@ -54,7 +54,7 @@ def clean(texts: Texts, *, line_words: int = 5, line_endings: str = LINE_ENDINGS
     _find_phrases(lines.data, lines.starts, lines.ends, *_phrase_tables(), found)
     lorem_ipsum = keep & (found & LOREM_IPSUM != 0)
     keep &= found & JAVASCRIPT == 0
-    curly_bracket = keep & (found & CURLY_BRACKET != 0)
+    curly_bracket = keep & (lines.count(ord("{")) > 0)
     keep &= found & POLICY == 0
     return Cleaned(
         lines.join_lines(offsets, keep), sums_of(lorem_ipsum, offsets) > 0, sums_of(curly_bracket, offsets) > 0
@@ -97,10 +97,7 @@ def _find_phrases(
     found: Ints,
 ) -> None:
     for line in range(len(starts)):
-        start, end, brackets = starts[line], ends[line], 0
-        for at in range(start, end):
-            brackets += byte_at(data, at) == 0x7B
-        found[line] = CURLY_BRACKET if brackets else 0
+        start, end = starts[line], ends[line]
         for window in range(start, end - 3, PHRASE_STRIDE):
             possible = suspects[_window_slot(data, window)]
             for phrase in range(len(flags) if possible else 0):
@@ -142,6 +139,13 @@ def _citation_size(data: Bytes, at: int, end: int) -> int:
 
 @inline
 def _has_long_word(data: Bytes, at: int, end: int, classes: Bytes) -> bool:
+    while end - at > LONGEST_WORD:
+        space = at + LONGEST_WORD  # No word before a space this near can be too long.
+        while space >= at and byte_at(data, space) != 0x20:
+            space -= 1
+        if space < at:
+            break
+        at = space + 1
     length = 0
     while at < end and length <= LONGEST_WORD < length + end - at:
         point, at = decode(data, at)
@@ -156,11 +160,11 @@ def _trim_lines(
     """Copy each line without its citation marks, and keep it if it has enough words and no overlong one."""
     size = 0
     for line in range(len(starts)):
-        at, end, brackets = starts[line], ends[line], 0
+        at, end, brackets = starts[line], ends[line], False
         source, target = data[at:end], out[size:]
         for place in range(len(source)):
             target[place] = source[place]
-            brackets += source[place] == 0x5B
+            brackets |= source[place] == 0x5B
         if not brackets:
             size, at = size + len(source), end
         while at < end:
@@ -184,9 +188,9 @@ def _count_sentences(data: Bytes, starts: Ints, ends: Ints, counts: Ints) -> Non
     # Arithmetic on neighbouring bytes, with no branch, so that the compiler handles many bytes at once.
     for text in range(len(starts)):
         page = data[starts[text] : ends[text]]
-        count = int(len(page) > 0 and page[len(page) - 1] != NEWLINE)
+        count = np.int32(len(page) > 0 and page[len(page) - 1] != NEWLINE)
         for at in range(len(page) - 1):
-            count += (page[at] != NEWLINE) & (page[at + 1] == NEWLINE)
+            count = np.int32(count + ((page[at] != NEWLINE) & (page[at + 1] == NEWLINE)))
         for at in range(len(page) - 5):
             third, second, first, mark = page[at], page[at + 1], page[at + 2], page[at + 3]
             ends_sentence = (mark == 0x2E) | (mark == 0x3F) | (mark == 0x21)
@@ -194,5 +198,6 @@ def _count_sentences(data: Bytes, starts: Ints, ends: Ints, counts: Ints) -> Non
             initial = (first >= 0x41) & (first <= 0x5A) & (second <= 0x2E)
             title = (second >= 0x41) & (second <= 0x5A) & (third <= 0x20) & (first >= 0x72) & (first <= 0x74)
             lower_follows = (page[at + 5] >= 0x61) & (page[at + 5] <= 0x7A)
-            count += ends_sentence & (page[at + 4] == 0x20) & ~(lower_follows | (mark == 0x2E) & (initial | title))
+            ends_sentence &= (page[at + 4] == 0x20) & ~(lower_follows | (mark == 0x2E) & (initial | title))
+            count = np.int32(count + ends_sentence)
         counts[text] = count

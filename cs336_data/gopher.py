@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.kernels import Bytes, Hashes, Ints, Mask, kernel
+from cs336_data.kernels import Bytes, Hashes, Ints, Mask, inline, kernel
 from cs336_data.text import Texts, share, sums_of
 
 WordSplitter = Literal["whitespace", "nltk"]
@@ -18,6 +18,7 @@ MAX_ELLIPSIS_LINES = 0.3
 MIN_LETTER_WORDS = 0.8
 STOP_WORDS = ("the", "be", "to", "of", "and", "that", "have", "with")
 ELLIPSES = ("...", "…")
+DOT = ord(".")
 BULLETS = "•●○◦▪■‣⁃·*-–"
 
 
@@ -70,8 +71,8 @@ def measure(
 ) -> dict[str, NDArray[Any]]:
     """Everything that the paper's quality rules look at, for each text."""
     values = measure_basics(texts, words=words, stop_words=stop_words)
-    signs, ellipses = np.empty((2, len(texts)), np.int64)
-    _count_symbols(texts.data, texts.starts, texts.ends, signs, ellipses)
+    signs, ellipses = texts.count(ord("#")), np.empty(len(texts), np.int64)
+    _count_ellipses(texts.data, texts.starts, texts.ends, ellipses)
     return values | {"hash_signs": share(signs, values["words"]), "ellipses": share(ellipses, values["words"])}
 
 
@@ -116,18 +117,17 @@ def _tally_words(
 
 
 @kernel
-def _count_symbols(data: Bytes, starts: Ints, ends: Ints, signs: Ints, ellipses: Ints) -> None:
-    """A run of three or more dots is one ellipsis. No branches, so that the compiler handles many bytes at once."""
+def _count_ellipses(data: Bytes, starts: Ints, ends: Ints, counts: Ints) -> None:
+    """A run of three or more dots is one. No branches, so that the compiler handles many bytes at once."""
     for text in range(len(starts)):
-        page, sign_count = data[starts[text] : ends[text]], 0
-        for at in range(len(page)):
-            sign_count += page[at] == 0x23
-        ellipsis_count = 0
-        for at in range(len(page) - 2):
-            ellipsis_count += (page[at] == 0x2E) & (page[at + 1] == 0x2E) & (page[at + 2] == 0x2E)
-            ellipsis_count += (page[at] == 0xE2) & (page[at + 1] == 0x80) & (page[at + 2] == 0xA6)
-        for at in range(len(page) - 3 if ellipsis_count else 0):
-            ellipsis_count -= (
-                (page[at] == 0x2E) & (page[at + 1] == 0x2E) & (page[at + 2] == 0x2E) & (page[at + 3] == 0x2E)
-            )
-        signs[text], ellipses[text] = sign_count, ellipsis_count
+        page = data[starts[text] : ends[text]]
+        count = np.int32(len(page) > 2 and _is_ellipsis(page, len(page) - 3))
+        for at in range(len(page) - 3):
+            count = np.int32(count + (_is_ellipsis(page, at) & ((page[at] != DOT) | (page[at + 3] != DOT))))
+        counts[text] = count
+
+
+@inline
+def _is_ellipsis(page: Bytes, at: int) -> bool:
+    first, second, third = page[at], page[at + 1], page[at + 2]
+    return (first == DOT) & (second == DOT) & (third == DOT) | (first == 0xE2) & (second == 0x80) & (third == 0xA6)

@@ -5,6 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
@@ -17,16 +18,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numba turns uint64 mixed with a plain int into a float, so hash arithmetic uses typed constants.
 ODD = np.uint64(0x9E3779B97F4A7C15)
+ONES, HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
+# Kernels allocate nothing, so they can do without numba's reference counts, which take most of a tight loop's time.
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use and keep the machine code on disk."""
-    return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
+    return cast(Function, numba.njit(cache=True, **OPTIONS)(function))
 
 
 def inline(function: Function) -> Function:
     """A helper of kernels. It is compiled into its callers, and from Python runs as plain code."""
-    return cast(Function, numba.extending.register_jitable(forceinline=True, error_model="numpy")(function))
+    return cast(Function, numba.extending.register_jitable(forceinline=True, **OPTIONS)(function))
 
 
 @inline
@@ -70,3 +74,22 @@ def decode_last(data: Bytes, end: int) -> tuple[int, int]:
     while byte_at(data, at) & 0xC0 == 0x80:
         at -= 1
     return decode(data, at)[0], at
+
+
+@inline
+def eight_bytes(data: Bytes, at: int) -> Any:
+    """The bytes from `at` as one little-endian uint64, which the compiler makes a single load. Zeros past the end."""
+    chunk = np.uint64(0)
+    if at + 8 <= len(data):
+        for place in range(8):
+            chunk |= np.uint64(byte_at(data, at + place)) << np.uint64(8 * place)
+    else:
+        for place in range(len(data) - at):
+            chunk |= np.uint64(byte_at(data, at + place)) << np.uint64(8 * place)
+    return chunk
+
+
+@inline
+def first_marked(marks: Any) -> int:
+    """Which of eight bytes is the first with its high bit set, or 8."""
+    return np.int64(trailing_zeros(marks & HIGH_BITS)) >> 3  # type: ignore[return-value]

@@ -5,11 +5,9 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.kernels import ODD, Bytes, Hashes, Ints, byte_at, decode, kernel, mix
+from cs336_data.kernels import HIGH_BITS, ODD, ONES, Bytes, Hashes, Ints, byte_at, decode, eight_bytes, kernel, mix
 from cs336_data.normalise import FOLDED_POINTS, characters_below, code_points
 from cs336_data.text import Texts
-
-HIGH_BITS, ONES = np.uint64(0x8080808080808080), np.uint64(0x0101010101010101)
 
 
 def hash_lines(lines: Texts, *, ignore_case: bool = False) -> Hashes:
@@ -33,11 +31,7 @@ def _hash_lines(data: Bytes, starts: Ints, ends: Ints, lower: NDArray[np.int32],
         at, end, state = starts[line], ends[line], ODD
         while at < end:
             # Eight characters make a step. Eight ASCII letters are lowered at once, to what the slow way gives.
-            chunk = HIGH_BITS
-            if at + 8 <= end:
-                chunk = np.uint64(0)
-                for place in range(8):
-                    chunk |= np.uint64(byte_at(data, at + place)) << np.uint64(8 * place)
+            chunk = eight_bytes(data, at) if at + 8 <= end else HIGH_BITS
             if chunk & HIGH_BITS == 0:
                 capitals = (chunk + ONES * np.uint64(0x3F)) & ~(chunk + ONES * np.uint64(0x25)) & HIGH_BITS
                 chunk, at = chunk | capitals >> np.uint64(2) if len(lower) else chunk, at + 8

@@ -12,7 +12,23 @@ import mmh3
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.kernels import ODD, Bytes, Hashes, Ints, Mask, byte_at, decode, decode_last, kernel, mix
+from cs336_data.kernels import (
+    HIGH_BITS,
+    ODD,
+    ONES,
+    Bytes,
+    Hashes,
+    Ints,
+    Mask,
+    byte_at,
+    decode,
+    decode_last,
+    eight_bytes,
+    first_marked,
+    inline,
+    kernel,
+    mix,
+)
 
 NEWLINE = ord("\n")
 SPACE, LETTER = 1, 2
@@ -117,11 +133,15 @@ class Texts:
         """Bytes in each text."""
         return self.ends - self.starts
 
+    def count(self, byte: int, *, mask: int = 0xFF) -> Ints:
+        """How many bytes of each text have this value in the bits of `mask`."""
+        counts = np.empty(len(self), np.int64)
+        _count_bytes(self.data, self.starts, self.ends, np.uint8(byte), np.uint8(mask), counts)
+        return counts
+
     def characters(self) -> Ints:
         """Code points in each text."""
-        counts = np.empty(len(self), np.int64)
-        _count_characters(self.data, self.starts, self.ends, counts)
-        return counts
+        return self.sizes - self.count(0x80, mask=0xC0)
 
     def strip(self) -> "Texts":
         stripped = Texts(self.data, self.starts, self.ends)
@@ -136,7 +156,9 @@ class Texts:
 
     def _matches_any(self, patterns: Iterable[str], *, at_end: bool) -> Mask:
         found, wanted = np.zeros(len(self), np.bool_), Texts.of(patterns)
-        _match_ends(self.data, self.starts, self.ends, wanted.data, wanted.starts, wanted.ends, at_end, found)
+        hints = np.zeros(256, np.bool_)  # The outermost byte rules out most texts.
+        hints[wanted.data[wanted.ends - 1 if at_end else wanted.starts]] = True
+        _match_ends(self.data, self.starts, self.ends, wanted.data, wanted.starts, wanted.ends, hints, at_end, found)
         return found
 
     def hashes(self) -> Hashes:
@@ -163,16 +185,10 @@ class Texts:
 
     def lines(self) -> tuple["Texts", Ints]:
         """Every line without its line feed, and offsets: text `i` owns lines `offsets[i]` up to `offsets[i + 1]`."""
-        low, high = (self.starts.min(), self.ends.max()) if len(self) else (0, 0)
-        feeds = np.flatnonzero(self.data[low:high] == NEWLINE) + low
-        first_feed = np.searchsorted(feeds, self.starts)
-        counts = np.searchsorted(feeds, self.ends) - first_feed + 1
-        offsets = offsets_of(counts)
-        ends = np.append(feeds, 0)[np.arange(offsets[-1]) + np.repeat(first_feed - offsets[:-1], counts)]
-        ends[offsets[1:] - 1] = self.ends
-        starts = np.roll(ends, 1) + 1
-        starts[offsets[:-1]] = self.starts
-        return Texts(self.data, starts, ends), offsets
+        offsets = offsets_of(self.count(NEWLINE) + 1)
+        lines = Texts(self.data, *np.empty((2, offsets[-1]), np.int64))
+        _split_lines(self.data, self.starts, self.ends, lines.starts, lines.ends)
+        return lines, offsets
 
     def join_lines(self, offsets: Ints, keep: Mask) -> "Texts":
         """The inverse of `lines`, with only the lines in `keep`. The result is packed in a new buffer."""
@@ -199,32 +215,66 @@ def _split_words(
     characters: NDArray[np.int32],
     has_letter: Mask,
 ) -> None:
-    count = 0
+    count = np.uint64(0)
     for text in range(len(starts)):
         at, end = starts[text], ends[text]
         while at < end:
-            start, stop, state, length, seen = at, at, np.uint64(0), 0, 0
-            while at < end:
-                point, at = decode(data, at)
-                kind = classes[np.uint64(point)]
-                if kind == SPACE:
-                    break
-                state = (state + np.uint64(point + 1)) * ODD
-                stop, length, seen = at, length + 1, seen | kind
-            if length:
-                word_starts[count], word_ends[count], hashes[count] = start, stop, mix(state)
-                characters[count], has_letter[count] = length, seen != 0
-                count += 1
+            # Most words are ASCII, start with a letter and end at a space. Those are passed eight bytes at a time.
+            start, step = at, 8
+            while step == 8:
+                chunk = eight_bytes(data, at)
+                step = first_marked(chunk | ~(chunk + ONES * np.uint64(0x7F - 0x20)))
+                at += step
+            stop = at = min(at, end)
+            length, seen = stop - start, np.int64(classes[byte_at(data, start) & 0x7F])
+            if length and seen == LETTER and at < end and byte_at(data, at) == 0x20:
+                at += 1
+            else:
+                stop, at, length, seen = start, start, 0, np.int64(0)
+                while at < end:
+                    point, at = decode(data, at)
+                    if classes[point] == SPACE:
+                        break
+                    stop, length, seen = at, length + 1, seen | classes[point]
+            word_starts[count], word_ends[count], hashes[count] = start, stop, _hash_word(data, start, stop)
+            characters[count], has_letter[count] = length, seen != 0
+            count += np.uint64(length > 0)
         offsets[text + 1] = count
 
 
+@inline
+def _hash_word(data: Bytes, at: int, stop: int) -> Any:
+    state = np.uint64(stop - at) * ODD
+    while stop - at > 8:
+        state, at = mix(state ^ eight_bytes(data, at)), at + 8
+    return mix(state ^ eight_bytes(data, at) << np.uint64(8 * (at - stop) & 63))
+
+
 @kernel
-def _count_characters(data: Bytes, starts: Ints, ends: Ints, counts: Ints) -> None:
+def _count_bytes(data: Bytes, starts: Ints, ends: Ints, byte: np.uint8, mask: np.uint8, counts: Ints) -> None:
     for text in range(len(starts)):
-        count = 0
+        count = np.int32(0)
         for at in range(starts[text], ends[text]):
-            count += byte_at(data, at) & 0xC0 != 0x80
+            count = np.int32(count + (np.uint8(byte_at(data, at) & mask) == byte))
         counts[text] = count
+
+
+@kernel
+def _split_lines(data: Bytes, starts: Ints, ends: Ints, line_starts: Ints, line_ends: Ints) -> None:
+    line = 0
+    for text in range(len(starts)):
+        at, end = starts[text], ends[text]
+        while at <= end:
+            line_starts[line] = at
+            while at < end:
+                others = eight_bytes(data, at) ^ ONES * np.uint64(NEWLINE)
+                feeds = (others - ONES) & ~others & HIGH_BITS
+                if feeds:
+                    at += first_marked(feeds)
+                    break
+                at += 8
+            line_ends[line] = min(at, end)
+            line, at = line + 1, at + 1
 
 
 @kernel
@@ -244,13 +294,22 @@ def _strip(data: Bytes, starts: Ints, ends: Ints, classes: Bytes) -> None:
 
 @kernel
 def _match_ends(
-    data: Bytes, starts: Ints, ends: Ints, patterns: Bytes, firsts: Ints, lasts: Ints, at_end: bool, found: Mask
+    data: Bytes,
+    starts: Ints,
+    ends: Ints,
+    patterns: Bytes,
+    firsts: Ints,
+    lasts: Ints,
+    hints: Mask,
+    at_end: bool,
+    found: Mask,
 ) -> None:
     for text in range(len(starts)):
-        for pattern in range(len(firsts)):
+        start, end = starts[text], ends[text]
+        for pattern in range(len(firsts) if start < end and hints[byte_at(data, end - 1 if at_end else start)] else 0):
             size, same = lasts[pattern] - firsts[pattern], 0
-            if size <= ends[text] - starts[text]:
-                at = ends[text] - size if at_end else starts[text]
+            if size <= end - start:
+                at = end - size if at_end else start
                 while same < size and byte_at(data, at + same) == byte_at(patterns, firsts[pattern] + same):
                     same += 1
                 found[text] |= same == size

@@ -77,7 +77,7 @@ class ShardWriter:
         self._pages.append(pages)
         self._survivors.append(survivors.append_column("size", pa.array(texts.sizes)))
         self._page_count += pages.num_rows
-        self._line_count += int(np.count_nonzero(packed.data == NEWLINE)) + len(texts)
+        self._line_count += int(texts.count(NEWLINE).sum()) + len(texts)
         self._text_bytes += len(packed.data)
         self._table_bytes += survivors.get_total_buffer_size()
         if (

@@ -60,7 +60,9 @@ def _ledger(chosen: Chosen, source: str, places: Sequence[Done]) -> pa.Table:
 def _write_documents(chosen: Chosen, path: Path) -> None:
     documents, wanted, start = chosen.documents, chosen.choices()["copies"].to_numpy() > 0, 0
     rows = documents.shard.survivors().select(["id", "url", "metadata"]).take(documents.indexes())
-    with pq.ParquetWriter(path, DOCUMENTS, compression="zstd", use_dictionary=False, write_statistics=["id"]) as writer:
+    with pq.ParquetWriter(
+        path, DOCUMENTS, compression="snappy", use_dictionary=False, write_statistics=["id"]
+    ) as writer:
         for texts in documents.texts():
             kept = np.flatnonzero(wanted[start : start + len(texts)])
             if len(kept):
