@@ -1,15 +1,16 @@
 """Deduplication of loose text files, as the assignment poses it. Compression follows each file's extension."""
 
 import codecs
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
 import numpy as np
-from xopen import xopen
 
 from cs336_data.errors import DamagedInput, UsageError
 from cs336_data.groups import repeated
@@ -21,7 +22,8 @@ from cs336_data.text import BATCH_BYTES, NEWLINE, Texts, utf8
 Location = str | PathLike[str]
 LEADERS = 64
 """A file is compared with at most this many others in each bucket. Smaller buckets are compared in full."""
-COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+COMPRESSIONS = {".gz": "isal.igzip", ".bz2": "bz2", ".xz": "lzma", ".zst": ZSTD}
 
 
 def deduplicate_lines(input_files: Iterable[Location], output_directory: Location) -> None:
@@ -116,9 +118,8 @@ def _staged(output: Path) -> Iterator[Path]:
 
 
 def _open(path: Path, mode: str) -> IO[bytes]:
-    suffix = path.suffix.lower()
-    # With threads, xopen takes a cut .zst file for a whole one.
-    return xopen(path, mode, format=suffix[1:], threads=0) if suffix in COMPRESSED else path.open(mode)  # type: ignore[call-overload]
+    module = COMPRESSIONS.get(path.suffix.lower())
+    return import_module(module).open(path, mode) if module else path.open(mode)
 
 
 def _chunks_of(path: Path) -> Iterator[bytes]:

@@ -13,7 +13,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from xopen import xopen
+from isal.igzip import IGzipFile
 
 from cs336_data.errors import UsageError
 from cs336_data.formats.tokens import SCAN_TOKENS
@@ -105,9 +105,8 @@ def _write_documents(documents: Path, ledger: pa.Table, held: Mask, folder: Path
                     writers[split].write_table(table.filter(rows))
                 else:
                     if split not in writers:
-                        writers[split] = files.enter_context(xopen(path.with_suffix(".jsonl.gz"), "wb", threads=0))
-                    for row in table.filter(rows).to_pylist():
-                        writers[split].write(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE))
+                        writers[split] = files.enter_context(IGzipFile(path.with_suffix(".jsonl.gz"), "wb", mtime=0))
+                    writers[split].write(b"".join(orjson.dumps(row) + b"\n" for row in table.filter(rows).to_pylist()))
 
 
 def _write_tokens(run: Path, summary: dict[str, Any], held_out: pa.Table, folder: Path, shard_tokens: int) -> None:

@@ -19,7 +19,7 @@ from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.text import BATCH_BYTES, Texts, offsets_of, slices_of, sums_of
 from cs336_data.tokenizer import Tokens, load_tokenizer
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Documents:
     dtype: str
 
     def verdicts(self) -> pa.Table:
-        """For every survivor: step, reason, duplicate_of, similarity, lines_removed, tokens."""
+        """For every survivor: step, reason, what deduplication measured, and tokens."""
         return read_table(self.folder / "verdicts")
 
     def indexes(self) -> Ints:
@@ -83,12 +83,6 @@ def _apply(shard: Shard, removals: Sequence[Removal], verdicts: Verdicts) -> dic
     }
 
 
-def _check_shortened(texts: Texts, rows: Ints, verdicts: Verdicts, min_sentences: int, min_words: int) -> None:
-    verdicts.remove(rows[texts.strip().sizes == 0], "line_dedup", "only_repeated_lines")
-    verdicts.remove(rows[count_sentences(texts) < min_sentences], "line_dedup", "c4.min_sentences")
-    verdicts.remove(rows[texts.words.last - texts.words.first < min_words], "line_dedup", "gopher.min_words")
-
-
 def _tokenize(
     folder: Path,
     shard: Shard,
@@ -108,14 +102,17 @@ def _tokenize(
         keep_line[lost] = False
 
     texts, indexes, first_line = shard.texts().take(left), np.flatnonzero(left), 0
-    lines_removed, tokens = np.zeros((2, shard.survivor_count), np.int64)
+    lines_removed, sentences, words, tokens = np.zeros((4, shard.survivor_count), np.int64)
     with (folder / "tokens").open("wb") as token_file, (folder / "kept_lines").open("wb") as line_file:
         for batch in slices_of(texts.sizes, BATCH_BYTES):
             rows, (lines, offsets) = indexes[batch], texts.take(batch).lines()
             keep, first_line = keep_line[first_line : first_line + len(lines)], first_line + len(lines)
             final, lines_removed[rows] = lines.join_lines(offsets, keep), sums_of(~keep, offsets)
-            shortened = lines_removed[rows] > 0
-            _check_shortened(final.take(shortened), rows[shortened], verdicts, min_sentences, min_words)
+            short, shortened = rows[lines_removed[rows] > 0], final.take(lines_removed[rows] > 0)
+            sentences[short], words[short] = count_sentences(shortened), shortened.words.last - shortened.words.first
+            verdicts.remove(short[words[short] == 0], "line_dedup", "only_repeated_lines")
+            verdicts.remove(short[sentences[short] < min_sentences], "line_dedup", "c4.min_sentences")
+            verdicts.remove(short[words[short] < min_words], "line_dedup", "gopher.min_words")
 
             kept = verdicts.kept[rows]
             ids, token_offsets = tokenizer.encode(final.take(kept))
@@ -123,6 +120,11 @@ def _tokenize(
             token_file.write(ids.data)
             line_file.write(keep[np.repeat(kept, np.diff(offsets))].data)
 
-    counts = {"lines_removed": pa.array(lines_removed, mask=~left), "tokens": pa.array(tokens, mask=~verdicts.kept)}
+    counts = {
+        "lines_removed": pa.array(lines_removed, mask=~left),
+        "line_dedup_sentences": pa.array(sentences, mask=lines_removed == 0),
+        "line_dedup_words": pa.array(words, mask=lines_removed == 0),
+        "tokens": pa.array(tokens, mask=~verdicts.kept),
+    }
     write_table(folder / "verdicts", pa.table(verdicts.columns() | duplicates | counts))
     return {"documents": int(verdicts.kept.sum()), "tokens": int(tokens.sum()), "dtype": tokenizer.dtype.name}
