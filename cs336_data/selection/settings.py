@@ -77,7 +77,7 @@ class Select(Settings):
     host_files: tuple[str, ...] = ()
     """Files of more such hosts, one to a line."""
     harm_weight: Share = 1.0
-    """A page's weight falls from 1 to this as the harm filter's score goes from 0.3 to 0.6."""
+    """A page's weight falls from 1 to this as the harm filter's score goes from 0.15 to 0.4."""
     sites_together: bool = False
     """Write a domain's pages that have equal copies next to each other, since windows cross document borders."""
 

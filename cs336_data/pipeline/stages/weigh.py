@@ -24,8 +24,8 @@ from cs336_data.selection.examples import load_arrays, save_arrays
 from cs336_data.text import Texts
 from cs336_data.urls import host_of
 
-VERSION = 2
-BORDERLINE = 0.3, 0.6  # Of `harm_score`, which puts each model's own threshold at 0.5.
+VERSION = 3
+BORDERLINE = 0.15, 0.4  # Of `harm_score`: on either side of the harm step's default cut.
 NOISE, ROUNDING = 2, 3  # Seeds that make two more draws from a page's own.
 
 
