@@ -93,6 +93,7 @@ def test_sliders_agree_with_a_rerun(demo_run, visit, tmp_path, sample_pages):
     assert passed < 0.8 * sum(row["text_hash"] is not None for row in rows_of(demo_run))
     if sample_pages == 1000:  # Every page was measured.
         assert guessed["passed"] == (passed, 0)
+        assert guessed["pages"][0] == pytest.approx(actual.summary["documents_out"], rel=0.05)
         assert guessed["tokens"][0] == pytest.approx(actual.summary["tokens"], rel=0.05)
     else:
         truths = {"passed": passed, "pages": actual.summary["documents_out"], "tokens": actual.summary["tokens"]}

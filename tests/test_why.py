@@ -2,7 +2,7 @@
 
 import pytest
 
-from cs336_data import run
+from cs336_data import demo, run
 from cs336_data.demo import article
 from cs336_data.report.results import open_run
 from cs336_data.report.why import by_token, by_url, explain
@@ -55,6 +55,19 @@ def test_the_settings_it_names_get_each_page_past_the_rule_that_removed_it(demo_
     assert [page["url"] for page in pages if now[page["id"]] == (page["step"], page["reason"])] == []
 
 
+def test_a_page_that_selection_passed_over(tmp_path):
+    pages = write_wet(tmp_path / "pages.gz", numbered(map(article, range(40))))
+    demo.write_target(tmp_path / "target.jsonl")
+    first = run(pages, tmp_path / "run", target=tmp_path / "target.jsonl", tokens=2000, workers=1)
+    url = next(url for url, (step, _) in fates(first).items() if step == "select")
+    (page,) = as_json("why", first.folder, url)["pages"]
+    assert "select_score" in page["measurements"]
+    assert (
+        fates(rerun(first, first.folder, [f"select.target={tmp_path / 'target.jsonl'}", *page["keep_with"]]))[url][0]
+        is None
+    )
+
+
 def test_a_duplicate_leads_to_the_page_that_stayed(demo_run):
     copies = [row for row in rows_of(demo_run) if row["duplicate_of"]]
     with open_run(demo_run.folder) as results:
@@ -79,6 +92,8 @@ def test_a_token_leads_back_to_its_page(demo_run):
         found = [by_token(results, at)["pages"][0]["id"] for at in (start - 1, start, start + row["tokens"] - 1)]
     assert [each == str(row["id"]) for each in found] == [False, True, True]
     page = as_json("why", demo_run.folder, "--token", start + 3, "--show")["pages"][0]
+    for form in ("d", "016x"):
+        assert as_json("why", demo_run.folder, "--id", format(row["id"], form))["pages"][0]["offsets"] == [start]
     assert page["text"] == as_json("look", demo_run.train_bin, "--token", start + 3)["documents"][0]["text"]
     assert (
         "holds tokens 0 to" in command("why", demo_run.folder, "--token", demo_run.summary["tokens"], status=2).stderr

@@ -32,10 +32,15 @@ def connect(run: Path) -> duckdb.DuckDBPyConnection:
     return database
 
 
-def add_view(database: duckdb.DuckDBPyConnection, name: str, folder: Path) -> None:
+def add_view(database: duckdb.DuckDBPyConnection, name: str, folder: Path, *, filename: bool = False) -> None:
     if any(folder.glob("*.parquet")):
-        files = f"{glob.escape(str(folder.absolute()))}/*.parquet"
-        database.read_parquet(files, hive_partitioning=False).create_view(name)
+        files = f"{literal_path(folder)}/*.parquet"
+        database.read_parquet(files, hive_partitioning=False, filename=filename).create_view(name)
+
+
+def literal_path(path: Path) -> str:
+    """DuckDB reads every path as a glob."""
+    return glob.escape(str(path.absolute()))
 
 
 def count_steps(run: Path, steps: list[str]) -> dict[str, Any]:

@@ -78,7 +78,10 @@ def _condition(results: Results, choice: Choice) -> tuple[str, list[Any]]:
 
 
 def draw(results: Results, choice: Choice, count: int, *, seed: int = 0) -> tuple[list[Drawn], int]:
-    """Up to `count` fates with their texts, and how many pages there were to choose from."""
+    """Up to `count` fates with their texts, and how many pages there were to choose from.
+
+    A page whose text can still be read goes before one whose text cannot. `kept` asks only for the final text.
+    """
     condition, parameters = _condition(results, choice)
     uniform = UNIFORM.format(key="hash", seed=seed)
     matching = f"(SELECT id, hash FROM ledger WHERE {condition})"
@@ -101,7 +104,7 @@ def draw(results: Results, choice: Choice, count: int, *, seed: int = 0) -> tupl
     ids, readable, others = list(dict.fromkeys(row["id"] for row in candidates)), list[Drawn](), list[Drawn]()
     for start in range(0, min(len(ids), 2 * ROUNDS * count), count):
         rows = results.pages(ids[start : start + count])
-        texts = versions_of(results, list(rows.values()))
+        texts = versions_of(results, list(rows.values()), read_inputs=choice.fate != "kept")
         for each in ids[start : start + count]:
             versions = texts[each]
             if (

@@ -10,7 +10,7 @@ OUTCOME = ("tokens", "copies", "offsets", "lines_removed", "similarity")
 NOT_MEASUREMENTS = {*IDENTITY, *OUTCOME, "id", "hash", "text_hash", "duplicate_of", "position"}
 DIGITS = 3
 
-# For each removal that no rule explains: its cause, and the setting that undoes it.
+# For each removal that no rule explains: its cause, and the settings that undo it.
 CAUSES = {
     "input.empty": ("it holds no text", ""),
     "input.too_large": ("its record is over the size limit", ""),
@@ -23,16 +23,12 @@ CAUSES = {
     "near_dedup.exact_copy": ("another page has the same text", "near_dedup.enabled=false"),
     "near_dedup.earlier_runs": ("an earlier run has it, or nearly the same text", "earlier_runs=[]"),
     "line_dedup.only_repeated_lines": ("other pages have all of its lines", "line_dedup.enabled=false"),
-    "line_dedup.c4.min_sentences": (
-        "too few sentences are left without its repeated lines",
-        "line_dedup.enabled=false",
-    ),
-    "line_dedup.gopher.min_words": ("too few words are left without its repeated lines", "line_dedup.enabled=false"),
     "decontaminate.quotes_protected_text": ("it quotes the target or an excluded text", ""),
-    "select.not_drawn": ("its score won it no copy within the token budget", ""),
-    "select.tiers": ("its score is in a tier that gets no copies", ""),
+    "select.not_drawn": ("its score won it no copy within the token budget", "select.scorers=[] select.tokens="),
+    "select.tiers": ("its score is in a tier that gets no copies", "select.tiers=[]"),
     "select.zero_weight": ("selection gives it no weight", ""),
 }
+CHECKED_AGAIN = {"gopher.min_words": "line_dedup_words", "c4.min_sentences": "line_dedup_sentences"}
 FLAGS = {
     "language_header_unwanted": "the crawl's language header names no wanted language",
     "url_blocked": "its URL is on the block list",
@@ -78,6 +74,8 @@ def check(rule: Row, key: str, row: Row) -> Row | None:
     cause = f"{name} = {number(value)}, {bound}"
     if rule["only_if"] and (label := row.get(f"{rule['step']}_label")) not in (None, rule["only_if"][1]):
         cause = f"it reads as {label}; {rule['only_if'][1]} {cause}"
+    if rule["step"] == "line_dedup":
+        cause = f"without its repeated lines, {cause}"
     return result | {"cause": cause, "fix": f"{key}={_rounded(value, ROUND_FLOOR if under else ROUND_CEILING)}"}
 
 
@@ -97,7 +95,7 @@ def verdict(row: Row, checks: list[Row]) -> Row:
         cause, fix = "this step left none of its text", f"{step}.enabled=false"
     else:
         cause, fix = CAUSES.get(f"{step}.{reason}", (reason.replace("_", " "), ""))
-    return {"cause": cause, "keep_with": [] if step == "input" else list(dict.fromkeys(filter(None, [fix, *fixes])))}
+    return {"cause": cause, "keep_with": [] if step == "input" else list(dict.fromkeys([*fix.split(), *fixes]))}
 
 
 def fate_of(results: Results, row: Row, sampled: Row | None = None) -> Row:
@@ -109,6 +107,11 @@ def fate_of(results: Results, row: Row, sampled: Row | None = None) -> Row:
     }
     found = (check(rule, results.setting(rule["step"], rule["setting"]), measured) for rule in results.rules)
     checks = [each for each in found if each]
+    if row["reason"] in CHECKED_AGAIN:
+        for rule in results.rules:
+            if column := CHECKED_AGAIN.get(key := results.setting(rule["step"], rule["setting"])):
+                again = check(rule | {"step": "line_dedup", "setting": key, "column": column}, key, measured)
+                checks += [again] if again else []
     return {
         "id": str(row["id"]),  # A string, because most JSON readers round a 64-bit number.
         **only(row, IDENTITY),

@@ -11,6 +11,7 @@ from cs336_data.pipeline.folder import REPORT
 from cs336_data.report import overview
 from cs336_data.report.examples import examples
 from cs336_data.report.results import Location, Row, only, open_run
+from cs336_data.report.sharing import masked
 from cs336_data.report.what_if import what_if
 
 STATIC = Path(__file__).with_name("static")
@@ -20,12 +21,13 @@ MOST_DAMAGED = 50
 
 
 def report_data(run: Location) -> Row:
-    """Everything that the page shows. Contact details are masked, and no folder of this machine is named."""
+    """Everything that the page shows. Contact details are masked."""
     with open_run(run) as results:
         summary = results.summary
         return {
             "name": results.folder.resolve().name,
-            **only(summary, [*TOTALS, "warnings", "stages", "versions"]),
+            **only(summary, [*TOTALS, "stages", "versions"]),
+            "warnings": masked(summary["warnings"]),
             "models": {setting: pin.rpartition("/")[2] for setting, pin in summary["models"].items()},
             "inputs": len(summary["inputs"]),
             "damaged_inputs": len(summary["damaged"]),

@@ -2,6 +2,7 @@
 
 import math
 import tomllib
+from bisect import bisect_right
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,7 +14,7 @@ import duckdb
 
 from cs336_data.errors import DataError
 from cs336_data.pipeline.folder import read_summary
-from cs336_data.pipeline.ledger import add_view, connect
+from cs336_data.pipeline.ledger import add_view, connect, literal_path
 
 Row = dict[str, Any]
 Location = str | PathLike[str]
@@ -27,6 +28,8 @@ class Results:
         self.folder, self.summary, self._database = folder, summary, database
         self.steps: list[str] = [step["name"] for step in summary["steps"]]
         self.rules: list[Row] = summary["rules"]
+        self._shards: dict[int, str] = {}
+        add_view(database, "filed", folder / "ledger", filename=True)
 
     def rows(self, query: str, *parameters: Any) -> list[Row]:
         """Text from a page or from the user goes in `parameters`, never in the query."""
@@ -36,14 +39,35 @@ class Results:
     def arrays(self, query: str) -> dict[str, Any]:
         return self._database.execute(query).fetchnumpy()
 
+    def find(self, query: str, *parameters: Any) -> list[Row]:
+        """A query on `filed`, the ledger with a `filename`. Later look-ups of these ids open only those files."""
+        rows = self.rows(query, *parameters)
+        self._shards |= {row["id"]: Path(row.pop("filename")).name for row in rows}
+        return rows
+
     def pages(self, ids: Iterable[int]) -> dict[int, Row]:
         """Whole ledger rows, by id."""
-        return {row["id"]: row for row in self.rows(f"FROM ledger WHERE {among(ids)}")}
+        return self._look_up("ledger", "*", ids)
 
     def samples(self, ids: Iterable[int], columns: str = "* EXCLUDE (text, cleaned)") -> dict[int, Row]:
         """The sample's rows for those of the pages that are in it."""
-        rows = self.rows(f"SELECT {columns} FROM sample WHERE {among(ids)}") if self.has("sample") else []
-        return {row["id"]: row for row in rows}
+        return self._look_up("sample", columns, ids)
+
+    def documents(self, ids: Iterable[int]) -> dict[int, Row]:
+        return self._look_up("documents", "id, text", ids)
+
+    def _look_up(self, table: str, columns: str, ids: Iterable[int]) -> dict[int, Row]:
+        wanted = set(map(int, ids))
+        if unknown := wanted - self._shards.keys():
+            self.find(f"SELECT id, filename FROM filed WHERE {among(unknown)}")
+        # The tables' files are named by shard, and an input's sample by the first of its shards.
+        names = sorted(path.name for path in (self.folder / table).glob("*.parquet"))
+        places = {bisect_right(names, self._shards[each]) for each in wanted & self._shards.keys()} - {0}
+        if not places:
+            return {}
+        files = [literal_path(self.folder / table / names[place - 1]) for place in sorted(places)]
+        self._database.read_parquet(files, hive_partitioning=False).create_view("some_files")
+        return {row["id"]: row for row in self.rows(f"SELECT {columns} FROM some_files WHERE {among(wanted)}")}
 
     def attach(self, name: str, other: "Results") -> None:
         """Make another run's ledger a view here."""

@@ -12,7 +12,7 @@ from cs336_data.pipeline.batches import Batch
 from cs336_data.pipeline.filters.c4 import C4
 from cs336_data.pipeline.filters.pii import Pii
 from cs336_data.pipeline.sample import LONGEST_TEXT
-from cs336_data.report.results import Results, Row, among
+from cs336_data.report.results import Results, Row
 
 
 @dataclass
@@ -41,9 +41,8 @@ def versions_of(results: Results, rows: Sequence[Row], *, read_inputs: bool = Tr
             versions.final = versions.cleaned
         elif row["step"] is None:
             to_fetch.append(row["id"])
-    if to_fetch and results.has("documents"):
-        for each in results.rows(f"SELECT id, text FROM documents WHERE {among(to_fetch)}"):
-            found[each["id"]].final = each["text"]
+    for each in results.documents(to_fetch).values():
+        found[each["id"]].final = each["text"]
 
     by_source: dict[str, dict[int, Row]] = defaultdict(dict)
     for row in rows:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cs336_data.pipeline.recipe import Recipe
-from cs336_data.report.fates import FLAGS, switch_of
+from cs336_data.report.fates import CHECKED_AGAIN, FLAGS, switch_of
 from cs336_data.report.results import UNIFORM, Results, Row, quoted
 
 MOST_VALUES = 300_000
@@ -26,7 +26,7 @@ def what_if(results: Results) -> Row | None:
                 weight / ({UNIFORM.format(key="id", seed=0)}) AS priority
             FROM sample WHERE weight > 0 ORDER BY priority DESC LIMIT {limit + 1})
         SELECT drawn.* EXCLUDE (id, step), coalesce(drawn.step = 'input', false) OR cleaned_bytes = 0 AS hopeless,
-            drawn.step IS NULL AS passed, coalesce(ledger.tokens, 0) AS tokens
+            drawn.step IS NULL AS passed, coalesce(ledger.tokens, 0) AS tokens, {", ".join(CHECKED_AGAIN.values())}
         FROM drawn JOIN ledger USING (id) ORDER BY priority DESC"""
     )
     if len(columns["weight"]) > limit:
@@ -40,7 +40,7 @@ def what_if(results: Results) -> Row | None:
         "pages": {
             name: _listed(columns[name][:limit]) for name in ("weight", "cleaned_bytes", "hopeless", "passed", "tokens")
         },
-        "columns": {name: _listed(columns[name][:limit]) for name in names},
+        "columns": {name: _listed(columns[name][:limit]) for name in (*names, *CHECKED_AGAIN.values())},
     }
 
 
@@ -58,6 +58,7 @@ def _described(results: Results, rule: Row, dtype: np.dtype[Any]) -> Row:
         about = f"Drop a page if {FLAGS[rule['column']]}."
     return rule | {
         "key": key,
+        "checked_again": CHECKED_AGAIN.get(key),
         "about": " ".join(about.split()).replace("`", ""),
         "whole_numbers": dtype.kind in "iu",
         "switch": switch_of(rule, key) if dtype.kind == "b" else None,

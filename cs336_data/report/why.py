@@ -38,16 +38,21 @@ def explain(results: Results, ids: list[int]) -> list[Row]:
     return fates
 
 
-def by_id(results: Results, page_id: int) -> Row:
-    return {"pages": (pages := explain(results, [page_id])), "found": len(pages)}
+def by_id(results: Results, page_id: str) -> Row:
+    """In decimal, as SQL prints it, or in the 16 hex digits of an export."""
+    text = page_id.strip().lower()
+    forms = (("[0-9]{1,20}", 10), ("[0-9a-f]{16}", 16))
+    if not (ids := [int(text, base) for form, base in forms if re.fullmatch(form, text) and int(text, base) < 2**64]):
+        raise UsageError(f"{page_id}: an id is a 64-bit number, in decimal or in 16 hex digits")
+    return {"pages": (pages := explain(results, ids)), "found": len(pages)}
 
 
 def by_token(results: Results, offset: int) -> Row:
     """The page that holds a token of train.bin, counted from 0."""
     if not 0 <= offset < results.summary["tokens"]:
         raise UsageError(f"--token {offset}: train.bin holds tokens 0 to {results.summary['tokens'] - 1}")
-    rows = results.rows(
-        f"""SELECT id, start FROM (SELECT id, tokens, unnest(offsets) AS start FROM ledger)
+    rows = results.find(
+        f"""SELECT id, filename, start FROM (SELECT id, filename, tokens, unnest(offsets) AS start FROM filed)
         WHERE start <= {offset:d} AND {offset:d} < start + tokens"""
     )
     pages = explain(results, [row["id"] for row in rows])
@@ -60,21 +65,21 @@ def by_url(results: Results, pasted: str) -> Row:
     url = _unwrapped(pasted)
     if not url:
         raise UsageError("the URL is empty")
-    domains = [domain_of(pasted), domain_of(url), domain_of("www." + host_of(url))]
     # Any spelling holds this word, which spares reading a large site's every URL into Python.
     word = max(re.findall("[a-z0-9]+", unquote(re.split("[?#&]", path_of(url))[0]).lower()), key=len, default="")
-    candidates = results.rows(
-        f"""SELECT id, url, step IS NULL AS kept FROM ledger WHERE domain IN (?, ?, ?) AND contains(lower(url), ?)
-        ORDER BY url IN (?, ?) DESC, contains(lower(url), ?) DESC, length(url), id LIMIT {MOST_CANDIDATES}""",
-        *domains,
-        *(word, pasted, url, host_of(url).removeprefix("www.") + "/"),
-    )
+    candidates = []
+    for domain in {domain_of(pasted), domain_of(url), domain_of("www." + host_of(url))}:
+        candidates += results.find(
+            f"""SELECT id, filename, url, step IS NULL AS kept FROM filed WHERE domain = ? AND contains(lower(url), ?)
+            ORDER BY url IN (?, ?) DESC, contains(lower(url), ?) DESC, length(url), id LIMIT {MOST_CANDIDATES}""",
+            *(domain, word, pasted, url, host_of(url).removeprefix("www.") + "/"),
+        )
     for key, spelling in ((canonical, pasted), (canonical, url), (_loose, url)):
         wanted = key(spelling)
         if matches := sorted((row for row in candidates if key(row["url"]) == wanted), key=lambda row: not row["kept"]):
             pages = explain(results, [row["id"] for row in matches[:MOST_PAGES]])
             return {"pages": pages, "found": len(matches), "exact": key is canonical}
-    return {"pages": [], "found": 0, **_nearby(results, url, domains[1])}
+    return {"pages": [], "found": 0, **_nearby(results, url, domain_of(url))}
 
 
 def _unwrapped(pasted: str) -> str:

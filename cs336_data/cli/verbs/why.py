@@ -16,7 +16,7 @@ MOST_SHOWN = 5
 @click.argument("run", required=False, type=click.Path(path_type=Path), metavar="DIR")
 @click.argument("url", required=False)
 @click.option("--token", type=int, metavar="OFFSET", help="The page at this token of train.bin, counted from 0.")
-@click.option("--id", "page_id", type=click.IntRange(0, 2**64 - 1), metavar="ID", help="The page with this id.")
+@click.option("--id", "page_id", metavar="ID", help="The page with this id.")
 @click.option("--show", is_flag=True, help="Print the page's text too.")
 @click.option("--text", help="Judge this text instead. DIR and URL are then optional.")
 @click.option("--file", metavar="FILE", help="Judge the text in this file, or in - for standard input.")
@@ -27,7 +27,7 @@ def command(
     run: Path | None,
     url: str | None,
     token: int | None,
-    page_id: int | None,
+    page_id: str | None,
     show: bool,
     text: str | None,
     file: str | None,
@@ -56,7 +56,7 @@ def command(
         if url is not None:
             found = why.by_url(results, url)
         else:
-            found = why.by_token(results, token) if token is not None else why.by_id(results, page_id or 0)
+            found = why.by_token(results, token) if token is not None else why.by_id(results, page_id or "")
         shown, texts = found["pages"] if as_json else found["pages"][:MOST_SHOWN], {}
         if show:
             from cs336_data.report.texts import versions_of

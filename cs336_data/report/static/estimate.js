@@ -1,5 +1,5 @@
-// What other thresholds would keep. The run's own totals are exact, so the sample estimates only the change from them,
-// and the error grows with the number of sampled pages whose fate changes.
+// What other thresholds would keep. The run's own totals are exact, so the sample estimates only the change from them:
+// the share of the run's pages that would go, and the pages that would be let in.
 
 const Z_95 = 1.96;
 
@@ -15,10 +15,13 @@ function breaking(sample, rule, bound) {
 }
 
 // `faults` counts the rules that each page breaks. A page without text has one that no setting lifts.
+// `tooShort` marks the pages that line dedup cut to below a minimum that is checked again.
 function judge(sample, bounds) {
   const broken = sample.rules.map((rule, index) => breaking(sample, rule, bounds[index]));
   const faults = sample.pages.hopeless.map((hopeless, page) => hopeless + sum(broken.map((each) => each[page])));
-  return { broken, faults };
+  const again = sample.rules.flatMap((rule, index) =>
+    rule.checked_again ? [breaking(sample, { ...rule, column: rule.checked_again }, bounds[index])] : []);
+  return { broken, faults, tooShort: faults.map((_, page) => again.some((each) => each[page])) };
 }
 
 const weigh = (sample, test) => sum(sample.pages.weight.map((weight, page) => (test(page) ? weight : 0)));
@@ -33,26 +36,29 @@ function estimate(sample, before, after) {
   const tokensPerByte = passedBytes ? sum(weight.map((each, page) => each * tokens[page])) / passedBytes : 0.22;
   const typicalWeight = sum(weight.map((each) => each * each)) / sum(weight);
 
-  function total(start, ofLeaver, ofNewcomer, chance, typical) {
-    let [value, variance, moved] = [start, 0, false];
-    weight.forEach((each, page) => {
-      const direction = (after.faults[page] === 0) - (before.faults[page] === 0);
-      if (!direction) return;
-      const amount = direction > 0 ? ofNewcomer(page) : ofLeaver(page);
-      value += direction * each * amount;
-      variance += each * (each - 1) * amount ** 2 + (direction > 0 ? (each * amount ** 2 * (1 - chance)) / chance : 0);
-      moved = true;
-    });
-    // Two more pages that the sample might have held, so that seeing few changes does not claim certainty.
-    if (moved || after.edited) variance += 2 * typicalWeight * (typicalWeight - 1) * typical ** 2;
-    return { value: Math.max(value, 0), error: Z_95 * Math.sqrt(variance) };
+  // `had` is what a page added to the run's total, `stays` whether it still would, and `gain` what a new page would add.
+  function total(start, had, stays, gain, typical) {
+    const over = (amount) => sum(weight.map((each, page) => each * amount(page, each)));
+    const sampled = over(had), scale = sampled ? start / sampled : 0;
+    const staying = sampled ? over((page) => had(page) * stays(page)) / sampled : 1;
+    const value = start * staying + over(gain);
+    const variance =
+      over((page, each) => (each - 1) * ((scale * had(page) * (stays(page) - staying)) ** 2 + gain(page) ** 2)) +
+      // Two more pages that the sample might have held, so that seeing few changes does not claim certainty.
+      2 * after.edited * typicalWeight * (typicalWeight - 1) * typical ** 2;
+    return { value, variance, unseen: over((page) => gain(page) ** 2) };
   }
 
+  const passes = (page) => after.faults[page] === 0, survives = (page) => passes(page) && !after.tooShort[page];
+  const admitted = (page) => passes(page) && before.faults[page] > 0;
+  const chance = (page) => (admitted(page) ? survival : Number(survives(page) && before.tooShort[page]));
+  const withError = ({ value, variance, unseen }, odds) => ({ value, error: Z_95 * Math.sqrt(variance + unseen * odds) });
+  const oddsOfLoss = (1 - survival) / survival;
   return {
-    passed: total(totals.passed, () => 1, () => 1, 1, 1),
-    pages: total(totals.pages, (page) => tokens[page] > 0, () => survival, survival, survival),
-    tokens: total(totals.tokens, (page) => tokens[page], (page) => bytes[page] * tokensPerByte, survival,
-      totals.tokens / totals.passed),
+    passed: withError(total(totals.passed, (page) => before.faults[page] === 0, passes, admitted, 1), 0),
+    pages: withError(total(totals.pages, (page) => tokens[page] > 0, survives, chance, survival), oddsOfLoss),
+    tokens: withError(total(totals.tokens, (page) => tokens[page], survives,
+      (page) => chance(page) * bytes[page] * tokensPerByte, totals.tokens / totals.passed), oddsOfLoss),
   };
 }
 

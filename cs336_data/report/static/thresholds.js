@@ -78,7 +78,7 @@ function ruleCard(sample, index, change) {
     });
     const typed = el("input", {
       type: "number", step: axis.step,
-      oninput: () => Number.isFinite(typed.valueAsNumber) && change(typed.valueAsNumber),
+      oninput: () => (rule.whole_numbers ? Number.isInteger : Number.isFinite)(typed.valueAsNumber) && change(typed.valueAsNumber),
     });
     card = frame(typed, chart, slider, el("div.ticks", [0, 0.5, 1].map((at) => el("span", brief(axis.value(at))))));
     draw = (bound, verdicts) => {
