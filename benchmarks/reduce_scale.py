@@ -69,7 +69,7 @@ def line_keys(shard: Shard, _left: Mask) -> Sequence[Hashes]:
     indexes = np.arange(shard.line_count)
     lines = shard.serials(indexes) + np.uint64(COMMON_LINES)
     lines[::3] = COMMON_LINES ** np.random.default_rng(shard.number).random(len(lines[::3]))
-    return mix(lines), shard.ranks(0)[indexes % shard.survivor_count], shard.serials(indexes)
+    return duplicates.spread_losers(mix(lines), shard.ranks(0)[indexes % shard.survivor_count], shard.serials(indexes))
 
 
 def run_stage(stage: str, pages: int, lines: int, count: int, workers: int) -> int:

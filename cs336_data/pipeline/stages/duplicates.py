@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from cs336_data.groups import repeated
-from cs336_data.kernels import Hashes, Ints, Mask
+from cs336_data.kernels import Hashes, Ints, Mask, seeded
 from cs336_data.line_dedup import hash_lines
 from cs336_data.pipeline.exchange import KeyRange, hash_ranges, read_rows, write_rows
 from cs336_data.pipeline.recipe import Recipe
@@ -21,8 +21,10 @@ from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.text import Texts
 from cs336_data.urls import canonical
 
-VERSION = 1
+VERSION = 2
 LEAST_ROWS, MOST_ROWS = 250_000, 8_000_000
+LOST = np.uint64(2)
+"""The rank of a line that has lost within its own shard. True ranks are odd, or 0."""
 Keys = Callable[..., Sequence[Hashes]]
 """From a shard, which of its survivors are left, and settings: columns of key, rank, serial, and for pages their id."""
 
@@ -118,7 +120,15 @@ def _line_keys(shard: Shard, left: Mask, seed: int, ignore_case: bool) -> Sequen
     indexes = np.flatnonzero(np.concatenate(sizes))
     # Lines share their page's rank, so one page keeps all the lines that it has in common with another.
     ranks = np.repeat(shard.ranks(seed)[left], np.concatenate(counts))
-    return np.concatenate(keys)[indexes], ranks[indexes], shard.serials(indexes)
+    return spread_losers(np.concatenate(keys)[indexes], ranks[indexes], shard.serials(indexes))
+
+
+def spread_losers(keys: Hashes, ranks: Hashes, serials: Hashes) -> Sequence[Hashes]:
+    """Give a line's third and later copies keys of their own, so that a very common line cannot fill one task."""
+    rows, places = repeated(keys, ranks, serials)
+    lost = rows[places >= 2]
+    keys[lost], ranks[lost] = seeded(serials[lost], 0), LOST
+    return keys, ranks, serials
 
 
 def _emit(
@@ -133,7 +143,7 @@ def _keep_lowest(folder: Path, emitted: Sequence[Done], key_range: KeyRange, cou
     rows, places = repeated(keys, ranks, serials)
     lost = np.flatnonzero(places >= count)
     if not ids:
-        return write_rows(folder, [serials[rows[lost]]])
+        return write_rows(folder, [np.concatenate([serials[rows[lost]], serials[ranks == LOST]])])
     winners = rows[lost - places[lost]]
     return write_rows(
         folder, [serials[rows[lost]], ranks[winners], ids[0][winners], np.ones(len(lost)).view(np.uint64)]
