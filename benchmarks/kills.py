@@ -70,6 +70,8 @@ def check_recovery(folder: Path, out: Path, fault: str, status: int | None, expe
         problems.append("a partial train.bin")
     if fault == "SIGKILL to a worker" and status:
         problems.append("the run did not survive")
+    if fault == "Ctrl-C" and status == 1:
+        problems.append("the interrupt became an error")
     finished = [] if (out / SUMMARY).exists() else list(out.glob("work/*/*/result.json"))
     stamps = {file: file.stat().st_mtime_ns for file in finished if not file.parent.suffix}
     (resumed := start(folder, out)).join()

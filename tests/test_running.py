@@ -125,6 +125,16 @@ def test_a_full_disk_under_duckdb_is_explained_too(out):
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
+def test_ctrl_c_in_a_query_is_still_an_interrupt(out):
+    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), claim(out), connect(out) as database:
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            database.execute("SELECT sum(hash(range)) FROM range(1_000_000_000_000)").fetchall()
+    finally:
+        signal.signal(signal.SIGALRM, handler)
+
+
 @pytest.mark.parametrize("moves", [0, 2, len(RESULTS) - 1])
 def test_a_stop_while_results_are_replaced_leaves_no_mixture_that_counts_as_a_run(scene, out, monkeypatch, moves):
     scene.run(out, overrides={"seed": 1})

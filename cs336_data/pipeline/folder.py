@@ -120,6 +120,8 @@ def claim(path: Path) -> Iterator[RunFolder]:
         _discard(list(folder.work.glob("*/*.tmp")))  # What killed tasks left takes room that this run may need.
         yield folder
     except Exception as error:
+        if str(error) == "Query interrupted":  # What DuckDB makes of Ctrl-C.
+            raise KeyboardInterrupt from None
         # By its words, since DuckDB's error has no number.
         full = [words for words in map(os.strerror, NO_ROOM) if words in str(error)]
         if not full or isinstance(error, DataError):
