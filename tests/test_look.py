@@ -96,6 +96,7 @@ def test_a_damaged_file_shows_its_whole_records_and_says_so(tmp_path):
     path.write_bytes(path.read_bytes()[:-200])
     result = command("look", path, "--json", status=3)
     assert len(json.loads(result.stdout)["records"]) == 2 and "damaged input" in result.stderr
+    assert "its first file" in command("look", tmp_path, "-n", 1).stderr
     assert "No such file" in command("look", tmp_path / "absent.gz", status=1).stderr
 
 

@@ -41,6 +41,12 @@ def command(source: str, count: int, seed: int | None, full: bool, as_csv: bool,
 
     A file is read from its start, or at random with --seed.
     """
+    from cs336_data.formats import find_sources
+    from cs336_data.pipeline.folder import MARKER, SUMMARY
+
+    if Path(source).is_dir() and not any((Path(source) / name).exists() for name in (MARKER, SUMMARY)):
+        source = find_sources([source])[0].location
+        note(f"This folder is not a run, so here is its first file, {source}")
     kind = (
         "a run" if Path(source).is_dir() else "a token file" if source.lower().endswith(".bin") else "a file of pages"
     )

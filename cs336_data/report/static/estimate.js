@@ -46,7 +46,8 @@ function estimate(sample, before, after) {
       over((page, each) => (each - 1) * ((scale * had(page) * (stays(page) - staying)) ** 2 + gain(page) ** 2)) +
       // Two more pages that the sample might have held, so that seeing few changes does not claim certainty.
       2 * after.edited * typicalWeight * (typicalWeight - 1) * typical ** 2;
-    return { value, variance, unseen: over((page) => gain(page) ** 2) };
+    // Deduplication may take a new page, or promote a copy of one that goes.
+    return { value, variance, unseen: over((page) => (gain(page) + had(page) * !stays(page)) ** 2) };
   }
 
   const passes = (page) => after.faults[page] === 0, survives = (page) => passes(page) && !after.tooShort[page];

@@ -44,7 +44,7 @@ function examples(data) {
   const isDoubtful = (page) => page.also_fails?.length === 0;
   return tabs(groups.filter(([, pages]) => pages.length).map(([label, pages, option]) => [label, () => [
     label !== "Kept" && legend(["cut", "cut by cleaning"], ["repeated", "repeated elsewhere"], ["masked", "masked"]),
-    el("div.grid.pages", pages.toSorted((a, b) => isDoubtful(b) - isDoubtful(a)).slice(0, 6).map(pageCard)),
+    el(label === "Changed" ? "div.grid.pages.changes" : "div.grid.pages", pages.toSorted((a, b) => isDoubtful(b) - isDoubtful(a)).slice(0, 6).map(pageCard)),
     el("p.muted", "For more: ", command(`cs336-data look RUN ${option}`)),
   ]]));
 }
