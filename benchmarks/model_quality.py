@@ -11,7 +11,7 @@ from cs336_data.classifier import load_classifier, model_for
 from cs336_data.classifier.evaluation import evaluate, held_out
 from cs336_data.formats import read_pages
 from cs336_data.pipeline.filters.base import Pages
-from cs336_data.pipeline.filters.harm import BUNDLED_THRESHOLDS, Harm
+from cs336_data.pipeline.filters.harm import Harm
 from cs336_data.quality import ORDINARY
 from cs336_data.text import Texts
 
@@ -69,15 +69,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds labelled/, crawl/ and target/")
     parser.add_argument("--lid", type=Path, help="lid.176.ftz or lid.176.bin")
-    parser.add_argument("--harm", type=Path, help="models from `train_bundled_models.py --no-refit`")
+    parser.add_argument("--harm", type=Path, help="a folder of other nsfw.* and toxic.* models")
     arguments = parser.parse_args()
     if arguments.lid:
         compare_languages(arguments.data, arguments.lid)
     if arguments.harm:
-        print("Harm step, with models that never saw the planted comments")
-        settings = {f"{role}_model": str(arguments.harm / f"{role}.ftz") for role in BUNDLED_THRESHOLDS}
-        thresholds = {f"{role}_threshold": value for role, value in BUNDLED_THRESHOLDS.items()}
-        measure_harm(arguments.data, Harm.model_validate(settings | thresholds))
+        print(f"Harm step, with the models in {arguments.harm}")
+        nsfw, toxic = (str(next(arguments.harm.glob(f"{role}.*"))) for role in ("nsfw", "toxic"))
+        measure_harm(arguments.data, Harm(nsfw_model=nsfw, toxic_model=toxic))
     print("Harm step, with the bundled models, which were trained on the planted comments")
     measure_harm(arguments.data, Harm(nsfw_model="bundled", toxic_model="bundled"))
 

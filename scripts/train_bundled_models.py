@@ -27,17 +27,22 @@ from cs336_data.toxicity import PASSAGE_BYTES
 LANGUAGE = Hyperparameters(
     dimensions=16,
     epochs=10,
-    learning_rate=1.0,
+    learning_rate=0.5,
     character_ngrams=(1, 4),
     buckets=500_000,
-    min_count=10,
-    keep_rows=100_000,
+    min_count=20,
+    keep_rows=130_000,
 )
 HARM = Hyperparameters(dimensions=4, epochs=10, learning_rate=0.15, character_ngrams=(3, 5), min_count=5)
 QUALITY = Hyperparameters(dimensions=4, epochs=5, learning_rate=0.5, min_count=5)
 
 # The toxic comments dwell on American politics. Left in, these words would make the news look toxic.
-TOPICS = re.compile(r"\b(trump|biden|obama|clinton|hillary|joe|donald|democrat|republican|president|racis[mt])\w*", re.I)
+TOPICS = re.compile(
+    r"\b(trump|biden|obama|clinton|hillary|joe|donald|democrat|republican|president|racis[mt])\w*", re.I
+)
+
+BLANKS = dict.fromkeys(pii.KINDS, " ")
+COMMON = "ar cs de el en es fa fr hi hu id it ja ko nl pl pt ro ru sv th tr uk vi zh"
 
 # The data's codes that `header_codes` does not cover. A language that lid.176 lacks keeps its shortest ISO code.
 MORE_CODES = """
@@ -73,12 +78,19 @@ def language_rows(data: Path) -> tuple[Texts, Any, Any]:
 
 def train_language(data: Path, out: Path) -> None:
     texts, labels, held = language_rows(data)
-    # Short pieces teach the model short texts. English decides most pages, so it gets more kinds of text.
-    pieces, offsets = passages(texts.take(~held), size=200)
-    english = some_passages(texts_of(rows_of(data, "quality-positives")), about=4000, size=200, shortest=60)
-    english += some_passages(texts_of(rows_of(data, "toxicity")), about=2000, size=200, shortest=60)
-    piece_labels = [*np.repeat(labels[~held], np.diff(offsets)), *["en"] * len(english)]
-    model = train_classifier(pieces.strings() + english, piece_labels, out, hyperparameters=LANGUAGE)
+    # English decides most pages, so it gets more kinds of text.
+    examples = some_passages(texts_of(rows_of(data, "quality-positives")), about=4000, size=200, shortest=60)
+    examples += some_passages(texts_of(rows_of(data, "toxicity")), about=2000, size=200, shortest=60)
+    names = ["en"] * len(examples)
+    # The web's common languages come again in shorter pieces, so that on little evidence French beats Occitan.
+    common = ~held & np.isin(labels, COMMON.split())
+    for chosen, size in ((~held, 200), (common, 90), (common & held_out(texts, share=0.5, seed=1), 30)):
+        pieces, offsets = passages(texts.take(chosen), size=size)
+        examples += pieces.strings()
+        names += np.repeat(labels[chosen], np.diff(offsets)).tolist()
+    model = train_classifier(
+        pii.mask(Texts.of(examples), replacements=BLANKS).texts, names, out, hyperparameters=LANGUAGE
+    )
     result = evaluate(model, texts.take(held), labels[held], label="en")
     print(f"language: {result.texts:,} rows, accuracy {result.accuracy:.3f}, English F1 {result.f1:.3f}")
 
@@ -108,12 +120,10 @@ def train_harm(role: str, data: Path, out: Path, *, refit: bool) -> None:
     toxic, obscene, sexual = (np.array([row.get(name, -1) for row in rows]) for name in ("toxic", "obscene", "sexual"))
     # Few rows were rated for obscenity. For the others, the toxicity rating stands in.
     truth = toxic if role == "toxic" else np.select([obscene >= 0, sexual >= 0], [obscene, sexual], toxic)
-    # One source is 99% harmless, and would drown the rest.
-    used = np.array([row["source"] != "wikipedia-talk" for row in rows]) | (toxic == 1) | held_out(comments, share=0.3)
     names = np.array([f"non-{role}", role])
 
     def fit(allowed: Mask, web: list[str]) -> Classifier:
-        chosen = allowed & used & (truth >= 0)
+        chosen = allowed & (truth >= 0)
         labels = [*names[truth[chosen]], *[names[0]] * len(web)]
         return train_classifier(comments.take(chosen).strings() + web, labels, out, hyperparameters=HARM)
 

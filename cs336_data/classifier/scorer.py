@@ -222,7 +222,7 @@ def _to_probabilities(loss: int, children: Ints, values: Floats, labels: int) ->
 
 
 # Without `_nrt=False`, numba counts references to the arrays at every word, which doubles the time.
-@numba.njit(cache=True, error_model="numpy", _nrt=False)
+@numba.njit(cache=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 def score_texts(
     data: Bytes,
     starts: Ints,

@@ -37,7 +37,7 @@ class Examples:
     """Keep only this language, or the model learns to tell languages apart. Empty keeps all."""
     most_per_label: int = 50_000
     seed: int = 0
-    options: ReadOptions = field(default_factory=ReadOptions)
+    options: ReadOptions = field(default_factory=ReadOptions.model_construct)
     language_model: str = "auto"
     skipped: Counter[str] = field(default_factory=Counter, init=False)
     """Pages left out, by reason."""
@@ -67,7 +67,7 @@ class Examples:
         # A model's file holds its vocabulary, and gets shared.
         texts = excerpts(pii.mask(texts.take(keep)).texts, spans=SPANS, size=SPAN_BYTES)
         for row, draw, text in zip(
-            np.flatnonzero(keep), seeded(texts.hashes(), self.seed).tolist(), texts, strict=True
+            np.flatnonzero(keep).tolist(), seeded(texts.hashes(), self.seed).tolist(), texts, strict=True
         ):
             drawn = self._drawn[labels[row]]
             drawn[draw] = bytes(text)

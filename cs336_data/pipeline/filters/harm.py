@@ -1,19 +1,14 @@
 """The step that removes obscene and toxic pages."""
 
-from typing import Annotated, Literal, Self
+from typing import Self
 
 import numpy as np
 from pydantic import Field
 
-from cs336_data.assets import BUNDLED, pin_model
+from cs336_data.assets import pin_model
 from cs336_data.classifier import model_for
 from cs336_data.pipeline.filters.base import Filter, Measured, Pages, Values
 from cs336_data.toxicity import Detector, measure_harm
-
-Threshold = Literal["auto"] | Annotated[float, Field(gt=0, lt=1)]
-
-BUNDLED_THRESHOLDS = {"nsfw": 0.85, "toxic": 0.9}
-DOLMA_THRESHOLD = 0.4
 
 
 class Harm(Filter):
@@ -23,13 +18,13 @@ class Harm(Filter):
     """`auto` (Dolma's once fetched, else the bundled model), `bundled`, `dolma-nsfw` or a path."""
     toxic_model: str = "auto"
     """`auto`, `bundled`, `dolma-hatespeech` or a path."""
-    nsfw_threshold: Threshold = "auto"
-    """The probability that flags a passage. `auto` is calibrated for the bundled model, and Dolma's 0.4 for others."""
-    toxic_threshold: Threshold = "auto"
+    nsfw_threshold: float = Field(default=0.85, gt=0, lt=1)
+    """The probability that flags a passage. Dolma's 0.4 is for cutting sentences, and here loses good pages."""
+    toxic_threshold: float = Field(default=0.9, gt=0, lt=1)
     """The same for the toxicity model."""
-    max_run: float = Field(0.26, ge=0, le=1)
+    max_run: float = Field(default=0.26, ge=0, le=1)
     """The mean score of the worst five passages in a row, on a scale that puts each model's threshold at 0.5."""
-    max_share: float = Field(0.3, ge=0, le=1)
+    max_share: float = Field(default=0.3, ge=0, le=1)
     """The share of the page's text that lies in flagged passages."""
 
     def measure(self, pages: Pages) -> Measured:
@@ -46,13 +41,6 @@ class Harm(Filter):
 
     def _detectors(self) -> list[Detector]:
         return [
-            _detector("nsfw", self.nsfw_model, self.nsfw_threshold),
-            _detector("toxic", self.toxic_model, self.toxic_threshold),
+            Detector(model_for("nsfw", self.nsfw_model), "nsfw", self.nsfw_threshold),
+            Detector(model_for("toxic", self.toxic_model), "toxic", self.toxic_threshold),
         ]
-
-
-def _detector(role: str, model: str, threshold: Threshold) -> Detector:
-    classifier = model_for(role, model)
-    if threshold == "auto":
-        threshold = BUNDLED_THRESHOLDS[role] if classifier.path.parent == BUNDLED else DOLMA_THRESHOLD
-    return Detector(classifier, role, threshold)

@@ -18,7 +18,7 @@ class Quality(Filter):
     """`auto` or `bundled` (pages that Wikipedia cites against crawl pages), or a model from `train-classifier`."""
     label: str = GOOD
     """The model's label for good pages. Its probability is the score."""
-    min_score: float = Field(0, ge=0, le=1)
+    min_score: float = Field(default=0, ge=0, le=1)
     """0 records the score and removes nothing, because such a classifier also rejects much ordinary good text."""
 
     def measure(self, pages: Pages) -> Measured:
