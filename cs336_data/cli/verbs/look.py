@@ -67,7 +67,7 @@ def command(source: str, count: int, seed: int | None, full: bool, as_csv: bool,
     elif as_csv:
         _print_csv(rows, full)
     if not rows:
-        note("No page matches.")
+        note("No such page of the sample would pass every other filter." if given["alone"] else "No page matches.")
     for damage in result.get("damaged", ()):
         warn(f"damaged input {damage}")
     sys.exit(DAMAGED if result.get("damaged") else 0)
