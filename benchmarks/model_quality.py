@@ -29,9 +29,9 @@ def compare_languages(data: Path, lid: Path) -> None:
         print(f"  {name}: accuracy {result.accuracy:.3f}, English F1 {result.f1:.3f}")
 
 
-def removed(step: Harm, texts: Texts) -> float:
+def removed(step: Harm, texts: Texts, raw: Texts | None = None) -> float:
     unknown = np.full(len(texts), "", object)
-    values = step.measure(Pages(texts, unknown, unknown)).values
+    values = step.measure(Pages(texts, unknown, unknown, raw)).values
     return float(np.any([rule.breaks(values) for rule in step.rules()], axis=0).mean())
 
 
@@ -60,9 +60,9 @@ def measure_harm(data: Path, step: Harm) -> None:
         "crawl excerpts not trained on": crawl.take(held_out(crawl, share=0.5)),
         "C4 pages with five toxic comments, a line each": planted(pages, comments, "\n"),
         "the same, as one paragraph": planted(pages, comments, " "),
-        "a line each, after C4's line rules": c4.clean(planted(pages, comments, "\n")).texts,
     }.items():
         print(f"  {name}: {removed(step, texts):.1%} of {len(texts):,} removed")
+        print(f"    after C4's line rules, as in the pipeline: {removed(step, c4.clean(texts).texts, texts):.1%}")
 
 
 def main() -> None:

@@ -7,9 +7,11 @@ from cs336_data.classifier import train_classifier
 from cs336_data.errors import DataError, UsageError
 from cs336_data.langid import identify_language
 from cs336_data.pipeline.filters.base import Pages
+from cs336_data.pipeline.filters.c4 import C4
 from cs336_data.pipeline.filters.harm import Harm
 from cs336_data.pipeline.filters.language import Language, LanguageHeader
 from cs336_data.pipeline.filters.quality import Quality
+from cs336_data.pipeline.sieve import sift
 from cs336_data.quality import classify_quality
 from cs336_data.text import Texts
 from cs336_data.toxicity import classify_nsfw, classify_toxic_speech
@@ -131,6 +133,13 @@ def test_harm_finds_a_run_in_a_long_page():
     assert reasons(Harm(), pages_of([*texts, ABUSE[0], ""])) == ["", "", "max_run", "max_run", "max_share", ""]
     scores = Harm().measure(pages_of(texts)).values["score"]
     assert 0 <= scores[0] < scores[1] < scores[2] <= 1
+
+
+def test_harm_judges_a_thread_that_cleaning_has_thinned():
+    thread = [line.rstrip(".") for line in ABUSE]
+    texts = ["\n".join([ENGLISH] * 50 + middle) for middle in (ABUSE[:1], thread, [*thread, ABUSE[0]])]
+    sifted = sift(pages_of(texts), {"c4": C4(), "harm": Harm()})
+    assert sifted.verdicts.kept.tolist() == [True, True, False]
 
 
 def test_a_run_does_not_cross_pages():

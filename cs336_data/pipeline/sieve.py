@@ -71,6 +71,6 @@ def sift(
             broken[step, rule.setting] = rows[rule.breaks(measured.values)]
             verdicts.remove(broken[step, rule.setting], step, rule.setting)
         if measured.texts is not None:
-            pages = Pages(measured.texts, pages.urls, pages.languages)
+            pages = Pages(measured.texts, pages.urls, pages.languages, pages.texts if pages.raw is None else pages.raw)
             verdicts.remove(rows[pages.texts.sizes == 0], step, "empty")
     return Sifted(verdicts, measurements, broken, pages.texts if measure_all else pages.texts.take(verdicts.kept[rows]))

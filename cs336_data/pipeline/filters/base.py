@@ -22,9 +22,12 @@ class Pages:
     urls: NDArray[np.object_]
     languages: NDArray[np.object_]
     """The crawl's own guess, such as `zho,eng`."""
+    raw: Texts | None = None
+    """The text as it was read, once a filter has rewritten it."""
 
     def take(self, which: Mask) -> "Pages":
-        return Pages(self.texts.take(which), self.urls[which], self.languages[which])
+        raw = None if self.raw is None else self.raw.take(which)
+        return Pages(self.texts.take(which), self.urls[which], self.languages[which], raw)
 
 
 @dataclass(frozen=True)

@@ -23,12 +23,18 @@ class Harm(Filter):
     toxic_threshold: float = Field(default=0.9, gt=0, lt=1)
     """The same for the toxicity model."""
     max_run: float = Field(default=0.26, ge=0, le=1)
-    """The mean score of the worst five passages in a row, on a scale that puts each model's threshold at 0.5."""
+    """The mean score of the worst five passages in a row, on a scale that puts each model's threshold at 0.5.
+    A page with a flagged passage is also measured as it was before cleaning, and the higher score counts."""
     max_share: float = Field(default=0.3, ge=0, le=1)
     """The share of the page's text that lies in flagged passages."""
 
     def measure(self, pages: Pages) -> Measured:
         harm = measure_harm(pages.texts, self._detectors())
+        if pages.raw is not None:
+            # Cleaning deletes most of an abusive thread and leaves a few of its lines, which then look like a stray.
+            suspect = harm.share > 0
+            as_read = measure_harm(pages.raw.take(suspect), self._detectors())
+            harm.run[suspect] = np.maximum(harm.run[suspect], as_read.run)
         values: Values = {"run": harm.run, "share": harm.share, "score": np.maximum(harm.run, harm.share)}
         return Measured(values | {f"{label}_share": share for label, share in harm.share_by_label.items()})
 
