@@ -40,7 +40,9 @@ def measure(command: Sequence[str | Path], *, env: Mapping[str, str] | None = No
     earlier = set(psutil.Process().children(recursive=True))
     start, tree_bytes, usages = time.perf_counter(), 0, list[resource.struct_rusage]()
     with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log, env={**os.environ, **(env or {})})
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env={**os.environ, **(env or {})}
+        )
         wall_seconds, sampled = 0.0, 0.0
         while children := set(psutil.Process().children()) - earlier:
             for child in children:

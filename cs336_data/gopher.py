@@ -24,6 +24,8 @@ BULLETS = "•●○◦▪■‣⁃·*-–"
 
 def passes_gopher(text: str, *, words: WordSplitter = "whitespace") -> bool:
     """The assignment's four rules: word count, mean word length, lines that trail off, and words with a letter."""
+    if len(text) < MIN_WORDS:
+        return False
     values = {name: value[0] for name, value in measure_basics(Texts.of([text]), words=words).items()}
     return bool(
         MIN_WORDS <= values["words"] <= MAX_WORDS

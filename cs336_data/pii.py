@@ -86,6 +86,7 @@ _NOT_A_PHONE = r"""
 _PART_OF_A_NAME = r"(?: [/\#_] | \w[-.] | \xc2\xa3 | \xe2\x82\xac ) \Z"
 _DATE_IN_A_PATH = r"/(?:19|20)\d\d/(?:\d\d/)?\Z"
 
+_DIGIT = re.compile("[0-9]")
 _CONTEXT = 32  # Bytes before a number in which to look for a word that says what it is.
 _REACH = 32  # Bytes past a number that its extension and the pattern's look-ahead can cover.
 _LONGEST_GAP = 7
@@ -180,6 +181,8 @@ def mask(texts: Texts, *, replacements: Mapping[Kind, str] = SENTINELS) -> Maske
 
 
 def _mask_string(text: str, *kinds: Kind) -> tuple[str, int]:
+    if "@" not in text and (kinds == ("email",) or not _DIGIT.search(text)):
+        return text, 0  # Setting up a batch costs more than reading a short text.
     # Nothing here decodes characters, so a lone surrogate can pass through unchanged.
     batch = Texts.of([text.encode(errors="surrogatepass")])
     masked = mask(batch, replacements={kind: SENTINELS[kind] for kind in kinds})

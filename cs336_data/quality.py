@@ -15,5 +15,6 @@ def classify_quality(text: str, *, model: str | Path = "auto", clean: bool = Tru
     The model learned from pages cut to their prose by C4's line rules, so `clean` does the same first.
     A text with no such line is judged as it is.
     """
-    prose = c4.clean(Texts.of([text])).texts.strings()[0] if clean else ""
+    could_change = "\n" in text or "[" in text  # A single line without citation marks stays whole either way.
+    prose = c4.clean(Texts.of([text])).texts.strings()[0] if clean and could_change else ""
     return model_for("quality", model).predict(prose or text)

@@ -5,14 +5,13 @@ import sys
 
 import numpy as np
 import pytest
-import tiktoken
 import tokenizers
 
-from cs336_data import assets
 from cs336_data.errors import DataError, UsageError
 from cs336_data.formats import tokens
 from cs336_data.text import Texts
 from cs336_data.tokenizer import load_tokenizer, pin_tokenizer
+from tests.oracles import gpt2_tiktoken
 
 PIECES = [
     *"ab Z09 \n\t\r'.,!<|>é中ß😀\u0301\u00a0\u2028\u0085\u200b\x00\x0c\x1c٣²",
@@ -22,15 +21,7 @@ PIECES = [
 
 @pytest.fixture(scope="module")
 def oracle():
-    """tiktoken, given GPT-2's vocabulary, in which a character stands for each byte."""
-    pin_tokenizer("gpt2")
-    visible = [byte for byte in range(256) if chr(byte).isprintable() and byte != ord(" ")]
-    hidden = [byte for byte in range(256) if byte not in visible]
-    byte_of = {chr(byte): byte for byte in visible} | {chr(256 + rank): byte for rank, byte in enumerate(hidden)}
-    vocabulary = json.loads(assets.GPT2.path.read_bytes())["model"]["vocab"]
-    ranks = {bytes(map(byte_of.get, token)): rank for token, rank in vocabulary.items() if rank != 50256}
-    pattern = r"""'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"""
-    return tiktoken.Encoding("gpt2", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
+    return gpt2_tiktoken()
 
 
 def encode(tokenizer, *texts):

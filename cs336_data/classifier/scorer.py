@@ -9,7 +9,6 @@ import string
 from functools import reduce
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -221,8 +220,7 @@ def _to_probabilities(loss: int, children: Ints, values: Floats, labels: int) ->
             values[label] = 0 if logit < -8 else 1 if logit > 8 else _sigmoid(math.floor(logit * 32) / 32)
 
 
-# Without `_nrt=False`, numba counts references to the arrays at every word, which doubles the time.
-@numba.njit(cache=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+@kernel
 def score_texts(
     data: Bytes,
     starts: Ints,

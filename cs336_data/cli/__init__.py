@@ -33,3 +33,7 @@ def main(arguments: list[str] | None = None) -> None:
     except (DataError, OSError) as error:
         click.echo(f"Error: {plain(str(error))}", err=True)
         sys.exit(getattr(error, "exit_code", 1))
+    except RuntimeError as error:
+        if str(error) != "Query interrupted":  # What DuckDB makes of Ctrl-C.
+            raise
+        sys.exit("Aborted!")
