@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cs336_basics.config import Config, check, preset
+from cs336_basics.config import Config
 from cs336_basics.errors import TrainerError
 
 from cs336_data import pins
@@ -22,6 +22,7 @@ from cs336_data.errors import DataError, UsageError
 from cs336_data.formats import ReadOptions
 from cs336_data.kernels import Floats
 from cs336_data.pipeline.folder import read_summary
+from cs336_data.selection.small_model import trainer_config
 from cs336_data.selection.target import held_out, pin_texts, read_reference
 from cs336_data.tokenizer import Tokens, load_tokenizer
 
@@ -70,7 +71,7 @@ def compare(
     fixed = {"eval_iterations": 0, "vocab_size": corpora[0].summary["vocabulary_size"]}
     try:
         configs = [
-            _config(model, settings or {}, fixed | {"train_bin": corpus.folder / "train.bin", "seed": seed})
+            trainer_config(model, settings or {}, fixed | {"train_bin": corpus.folder / "train.bin", "seed": seed})
             for corpus in corpora
             for seed in seeds
         ]
@@ -144,22 +145,6 @@ def _scored_tokens(corpus: _Corpus, files: Sequence[str], *, whole: bool) -> tup
     tokenizer = load_tokenizer(corpus.recipe["output"]["tokenizer"], end_token=corpus.recipe["output"]["end_token"])
     ids, offsets = tokenizer.encode(texts.take(scored))
     return np.insert(ids, 0, tokenizer.end_token), np.repeat(owners[scored], np.diff(offsets))
-
-
-def _config(model: str, settings: Mapping[str, Any], fixed: Mapping[str, Any]) -> Config:
-    changes = {key.rpartition(".")[2]: value for key, value in settings.items()}
-    if taken := sorted(changes.keys() & {*fixed, "model_output"}):
-        raise UsageError(f"{taken[0]} cannot be set here")
-    try:
-        base, config = preset(model), preset(model, **changes, **fixed)
-        for key, value in changes.items():
-            usual = next(getattr(part, key) for part in (base.model, base.training, base.paths) if hasattr(part, key))
-            if usual is not None and type(value) is not type(usual) and (type(usual), type(value)) != (float, int):
-                raise UsageError(f"{key} needs a value such as {usual!r}, not {value!r}")
-        check(config)
-    except TrainerError as error:
-        raise UsageError(str(error)) from error
-    return config
 
 
 def _train_and_score(config: Config, ids: Tokens) -> tuple[Floats, str]:

@@ -24,6 +24,11 @@ def print_selection(summary: dict[str, Any]) -> None:
             f"Decontamination removed {quotes['pages_removed']:,} pages ({quotes['tokens_removed']:,} tokens), "
             f"{quotes['pages_removed_by_short']:,} of them for a document of under {quotes['run_words']} words."
         )
+    for name, model in selection.get("models", {}).items():
+        seconds = sum(model[f"{part}_seconds"] for part in ("training", "fitting", "scoring"))
+        correlation = model.get("rank_correlation")
+        student = "" if correlation is None else f" Its student's rank correlation with it is {correlation:.2f}."
+        say(f"{name} took {seconds:,.0f} s, with its model on {model['device']}.{student}")
     if (copies := selection.get("copies")) and copies["most_views"]:
         say(
             f"A page has up to {copies['table'][-1]['copies']:,} copies. Drawing {copies['budget']:,} tokens, "

@@ -33,12 +33,12 @@ class Worker(ProcessPoolExecutor):
     def __init__(self) -> None:
         # A forked worker has the imports and the tokenizer already, and a user's script needs no main guard.
         context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        super().__init__(1, context, initializer=_follow_driver, initargs=(os.getpid(),))
+        super().__init__(1, context, initializer=follow_driver, initargs=(os.getpid(),))
 
     def give(self, task: Task) -> Future[Outcome]:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # A new process inherits it: Ctrl-C is ours.
         try:
-            return self.submit(_attempt, task)
+            return self.submit(attempt, task)
         except BrokenProcessPool as error:  # It was killed while idle.
             (failed := Future[Outcome]()).set_exception(error)
             return failed
@@ -54,10 +54,13 @@ class Worker(ProcessPoolExecutor):
         process.join()
         if process.exitcode is None:  # The pool's own thread collected the status, and has yet to store it.
             time.sleep(0.2)
-        status = process.exitcode or 0
-        if status == -signal.SIGKILL:
-            return Crashed("its worker was killed, perhaps for lack of memory")
-        return Crashed(f"its worker died ({signal.strsignal(-status) if status < 0 else f'exit status {status}'})")
+        return death_by(process.exitcode or 0)
+
+
+def death_by(status: int) -> Crashed:
+    if status == -signal.SIGKILL:
+        return Crashed("its worker was killed, perhaps for lack of memory")
+    return Crashed(f"its worker died ({signal.strsignal(-status) if status < 0 else f'exit status {status}'})")
 
 
 class Pool:
@@ -116,7 +119,7 @@ class InProcess:
         pass
 
 
-def _follow_driver(driver: int) -> None:
+def follow_driver(driver: int) -> None:
     """Do not outlive the driver."""
 
     def watch() -> None:
@@ -128,7 +131,7 @@ def _follow_driver(driver: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _attempt(task: Task) -> Outcome:
+def attempt(task: Task) -> Outcome:
     """An error that the user can fix is passed on as it is, and any other is the task's crash."""
     try:
         task()

@@ -45,7 +45,7 @@ NEVER_STARTS = re.compile(r"PartitionTimeLimit|Max\w+PerJob|Invalid(Account|QOS)
 ADVICE = {"TIMEOUT": " (raise --slurm-minutes)", "OUT_OF_MEMORY": " (raise --slurm-memory)"}
 STARTED, IN_JOB = "cs336-data: starting tasks", "CS336_DATA_IN_JOB"
 # Routine lines, and the frames of a crash's stack that lie outside the task.
-NOISE = re.compile(rf"^submitit INFO.*|^{STARTED}|^.* in _attempt\n(  .*\n)*|^Extension modules:.*", re.MULTILINE)
+NOISE = re.compile(rf"^submitit INFO.*|^{STARTED}|^.* in attempt\n(  .*\n)*|^Extension modules:.*", re.MULTILINE)
 LOG_LINES = 20
 LONGEST_PAUSE, LONGEST_OUTAGE = 15, 600  # Seconds: between looks at the queue, and of a controller that is silent.
 

@@ -8,6 +8,7 @@ from cs336_data.selection.settings import Select
 FIGHTING, COSTLY = 0.03, 0.01
 # Fewer documents than this say too little about a filter.
 LEAST_DOCUMENTS = 20
+FAITHFUL = 0.8
 
 
 def warnings_for(summary: Mapping[str, Any], settings: Select) -> list[str]:
@@ -28,8 +29,14 @@ def warnings_for(summary: Mapping[str, Any], settings: Select) -> list[str]:
                 f"({worst['file']}, record {worst['record']}). "
                 f"If that is no leak, set select.min_quote_words={worst['words'] + 1}"
             )
-    if settings.scorers_in_use() and not summary["scorers"] and copies["pool_tokens"]:
+    if len(settings.scorers_in_use()) > len(summary["scorers"]) and copies["pool_tokens"]:
         warnings.append("the target is too small to fit on once a fifth is held out, so it was only kept out")
+    for name, model in summary.get("models", {}).items():
+        if (correlation := model.get("rank_correlation")) is not None and correlation < FAITHFUL:
+            warnings.append(
+                f"the distilled {name} ranks pages unlike its teacher (rank correlation {correlation:.2f}). "
+                f"Raise select.sample_tokens, or set select.{name}.distil=false"
+            )
     if (copies["most_views"] or 0) > settings.max_views * 1.001:
         warnings.append(
             f"the corpus is too small for {copies['budget']:,} tokens: the trainer will see each page "

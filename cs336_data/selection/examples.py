@@ -77,10 +77,13 @@ class Examples:
     def batches(self) -> list["Examples"]:
         return [self.take(rows) for rows in slices_of(self.lengths, BATCH_TOKENS)]
 
-    def save(self, folder: Path) -> None:
+    def packed_ids(self) -> Tokens:
+        """The documents' ids, end to end."""
         width = self.ids.itemsize
-        ids = Texts(self.ids.view(np.uint8), self.starts * width, self.ends * width).pack().data.view(self.ids.dtype)
-        save_arrays(folder, ids=ids, lengths=self.lengths, draws=self.draws)
+        return Texts(self.ids.view(np.uint8), self.starts * width, self.ends * width).pack().data.view(self.ids.dtype)
+
+    def save(self, folder: Path) -> None:
+        save_arrays(folder, ids=self.packed_ids(), lengths=self.lengths, draws=self.draws)
         if self.texts is not None:
             save_arrays(folder, text=self.texts.pack().data, sizes=self.texts.sizes)
 

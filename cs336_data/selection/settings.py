@@ -8,11 +8,14 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cs336_data import pins
 from cs336_data.errors import UsageError
+from cs336_data.selection.curriculum import SCORER_OF
 from cs336_data.selection.scorers.base import Scorer
 from cs336_data.selection.scorers.classifier import TargetClassifier
 from cs336_data.selection.scorers.dsir import Dsir
 from cs336_data.selection.scorers.matching import Matching
+from cs336_data.selection.scorers.neural import ModelPerplexity, ModelScorer, ReducibleLoss, SelfInfluence
 from cs336_data.selection.scorers.ngram import CrossEntropy, Perplexity
+from cs336_data.selection.small_model import SmallModel
 from cs336_data.selection.target import pin_texts
 from cs336_data.settings import Settings, Share
 
@@ -43,6 +46,9 @@ def _checked(text: str) -> str:
 
 
 Weight = Annotated[float, Field(ge=0, le=MOST_COPIES)]
+ScorerName = Literal[
+    "match", "dsir", "perplexity", "cross_entropy", "classifier", "reducible_loss", "self_influence", "model_perplexity"
+]
 
 
 class Select(Settings):
@@ -62,7 +68,7 @@ class Select(Settings):
     oversize: float = Field(default=2.0, ge=1, le=16)
     """train.bin is about this many times the budget, or the pool if that is smaller. A trainer that draws random
     windows then sees more distinct pages. Use 1 for a trainer that reads in order."""
-    scorers: tuple[Literal["match", "dsir", "perplexity", "cross_entropy", "classifier"], ...] = ("match",)
+    scorers: tuple[ScorerName, ...] = ("match",)
     """The subsections whose scores, times their strengths, are added up. With none, the target is only kept out."""
     sample_tokens: int = Field(default=16_000_000, ge=1000, le=1 << 28)
     """Tokens of the pool, and of the target, that a scorer is fitted on."""
@@ -80,12 +86,19 @@ class Select(Settings):
     """A page's weight falls from 1 to this as the harm filter's score goes from 0.15 to 0.4."""
     sites_together: bool = False
     """Write a domain's pages that have equal copies next to each other, since windows cross document borders."""
+    curriculum: Literal["none", "easy_to_hard", "influence_stages"] = "none"
+    """An order for the trainer's in_order sampler: by rising loss under model_perplexity, or the half with the higher
+    self_influence first."""
 
     match: Matching = Field(default_factory=Matching)
     dsir: Dsir = Field(default_factory=Dsir)
     perplexity: Perplexity = Field(default_factory=Perplexity)
     cross_entropy: CrossEntropy = Field(default_factory=CrossEntropy)
     classifier: TargetClassifier = Field(default_factory=TargetClassifier)
+    model: SmallModel = Field(default_factory=SmallModel)
+    reducible_loss: ReducibleLoss = Field(default_factory=ReducibleLoss)
+    self_influence: SelfInfluence = Field(default_factory=SelfInfluence)
+    model_perplexity: ModelPerplexity = Field(default_factory=ModelPerplexity)
 
     @model_validator(mode="after")
     def _tiers_fit(self) -> Self:
@@ -93,16 +106,31 @@ class Select(Settings):
             raise ValueError("the shares of the tiers add up to more than 1")
         return self
 
+    @model_validator(mode="after")
+    def _curriculum_holds(self) -> Self:
+        if (scorer := SCORER_OF.get(self.curriculum)) is None:
+            return self
+        if scorer not in self.scorers:
+            raise ValueError(f"this curriculum needs {scorer} in select.scorers; at strength 0 it only orders pages")
+        if self.oversize != 1:
+            raise ValueError("a curriculum needs select.oversize = 1, or the trainer stops before the file's end")
+        if self.sites_together:
+            raise ValueError("a curriculum and sites_together are two different orders: choose one")
+        return self
+
     @property
     def budget(self) -> int:
         return parse_tokens(self.tokens)
 
     def scorers_in_use(self) -> dict[str, Scorer]:
-        return {name: getattr(self, name) for name in self.scorers if self.target}
+        named = {name: getattr(self, name) for name in self.scorers}
+        return {name: scorer for name, scorer in named.items() if self.target or not scorer.needs_target}
 
     def pinned(self) -> Self:
         if (self.tiers or self.gumbel) and not self.scorers_in_use():
             raise UsageError("select.tiers and select.gumbel rank pages by a score, so they need --target and a scorer")
         texts = {"target": pin_texts(self.target), "exclude": pin_texts(self.exclude)}
-        scorers = {name: scorer.pinned() for name, scorer in self.scorers_in_use().items()}
+        scorers: dict[str, Settings] = {name: scorer.pinned() for name, scorer in self.scorers_in_use().items()}
+        if any(isinstance(scorer, ModelScorer) for scorer in scorers.values()):
+            scorers["model"] = self.model.pinned()
         return self.model_copy(update={**texts, **scorers, "host_files": tuple(map(pins.pin_file, self.host_files))})

@@ -20,6 +20,7 @@ from cs336_data.pipeline.stages.weigh import binned, choose, weigh
 from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.selection.advice import warnings_for
 from cs336_data.selection.copies import Plan, final_cap, plan_copies, quantiles, scores_and_priors
+from cs336_data.selection.curriculum import SCORER_OF, Curriculum
 from cs336_data.selection.examples import Examples, load_arrays
 
 LEAST_TOKENS, MOST_TOKENS = 2 << 20, 64 << 20
@@ -57,7 +58,7 @@ def select(runner: Runner, documents: Sequence[Documents], recipe: Recipe, sourc
     """Decontaminate, score, weigh, and solve for the budget. `sources` has the input of each shard."""
     settings, scorers = recipe.select, recipe.select.scorers_in_use()
     weighted = settings.input_weights or settings.host_weight != 1 or settings.harm_weight != 1
-    if not (settings.target or settings.exclude or settings.budget or settings.sites_together or weighted):
+    if not (scorers or settings.target or settings.exclude or settings.budget or settings.sites_together or weighted):
         return Selection([Chosen(each, each.token_count) for each in documents])
     sizes = [each.token_count for each in documents]
     groups = blocks_of(documents, sizes, task_size(sum(sizes), least=LEAST_TOKENS, most=MOST_TOKENS))
@@ -73,14 +74,20 @@ def select(runner: Runner, documents: Sequence[Documents], recipe: Recipe, sourc
 
     scores: list[dict[str, Scores]] = [{} for _ in blocks]
     held_out: dict[str, Scores] = {}
-    if prepared and scorers and pool_tokens and summary["target"]["tokens"] > summary["target"]["held_out_tokens"]:
-        scores, held_out = score(runner, blocks, pool_tokens, prepared, recipe)
+    aimed = prepared if settings.target else None
+    if not (aimed and summary["target"]["tokens"] > summary["target"]["held_out_tokens"]):
+        scorers, aimed = {name: scorer for name, scorer in scorers.items() if not scorer.needs_target}, None
+    if scorers and pool_tokens:
+        scores, held_out, models = score(runner, blocks, pool_tokens, aimed, scorers, recipe)
+        summary |= {"models": models} if models else {}
+    orderer = held_out.get(SCORER_OF.get(settings.curriculum, ""))
+    curriculum = orderer and Curriculum(settings.curriculum, orderer.done.result["quantiles"])
     weighed, cells, tokens = weigh(runner, blocks, scores, sources, prepared, recipe)
     pool_scores = scores_and_priors(cells)[0]
     edges = _edges(pool_scores, tokens) if held_out else [0.0, 1.0]
 
     def chosen_by(plan: Plan) -> tuple[list[Done], Ints, Ints]:
-        shared = prepared, plan, edges, settings.sites_together, recipe.seed
+        shared = prepared, plan, edges, settings.sites_together, curriculum, recipe.seed
         finished = runner.map(
             "select", choose, [(*each, *shared) for each in zip(blocks, scores, weighed, strict=True)]
         )
@@ -95,8 +102,8 @@ def select(runner: Runner, documents: Sequence[Documents], recipe: Recipe, sourc
         finished, by_copies, by_score = chosen_by(replace(plan, most=cap))
 
     summary |= {"scorers": list(held_out), "copies": _describe_copies(by_copies, budget, settings.max_views)}
-    if prepared and held_out:
-        summary["scores"] = _describe_scores(edges, binned(pool_scores, tokens, edges), by_score, prepared, held_out)
+    if aimed and held_out:
+        summary["scores"] = _describe_scores(edges, binned(pool_scores, tokens, edges), by_score, aimed, held_out)
     chosen = [
         Chosen(each, count, done.folder)
         for block, done in zip(blocks, finished, strict=True)

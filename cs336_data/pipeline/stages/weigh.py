@@ -20,13 +20,14 @@ from cs336_data.pipeline.stages.target import Block, names_of, target_urls
 from cs336_data.pipeline.stages.tokenize import Documents
 from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.selection.copies import Plan, cells_of, scores_and_priors, tally, uniform
+from cs336_data.selection.curriculum import SCORER_OF, Curriculum
 from cs336_data.selection.examples import load_arrays, save_arrays
 from cs336_data.text import Texts
 from cs336_data.urls import host_of
 
 VERSION = 3
 BORDERLINE = 0.15, 0.4  # Of `harm_score`: on either side of the harm step's default cut.
-NOISE, ROUNDING = 2, 3  # Seeds that make two more draws from a page's own.
+NOISE, ROUNDING, PLACE = 2, 3, 4  # Seeds that make more draws from a page's own.
 
 
 def weigh(
@@ -134,6 +135,7 @@ def choose(
     plan: Plan,
     edges: Sequence[float],
     sites_together: bool,
+    curriculum: Curriculum | None,
     seed: int,
 ) -> dict[str, Any]:
     """Write each shard's choices, and the block's pages and tokens by number of copies."""
@@ -160,6 +162,9 @@ def choose(
         columns["select_weight"] = pa.array(expected, mask=dirty)
         if sites_together:
             columns["position"] = _site_positions(documents, examples.draws, seed)
+        if curriculum:
+            ordered_by = parts[SCORER_OF[curriculum.name]].raw(number)
+            columns["position"] = curriculum.positions(ordered_by, uniform(seeded(examples.draws, PLACE)))
         write_table(folder / f"{number}.choices", pa.table(columns))
 
         written.append(int((copies * examples.lengths).sum()))

@@ -1,8 +1,9 @@
 """What a scorer is: settings, a fit that writes a model to a folder, and a score that reads it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field
 
@@ -18,25 +19,29 @@ class Evidence:
     """What a fit may learn from. Both samples are bounded, hold a document or more, and are in a seeded order."""
 
     target: Examples
-    """Without the held-out fifth."""
+    """Without the held-out fifth. It may be empty unless the scorer `needs_target`."""
     pool: Examples
     """Without contaminated pages."""
     vocabulary_size: int
     seed: int
+    checkpoints: Mapping[str, Path] = field(default_factory=dict)
+    """For a scorer that asks the small model, which runs on `device`."""
+    device: str = "cpu"
 
 
 class Scorer(Settings):
     """One subsection of `[select]`. A higher score means a more useful page."""
 
     reads_text: ClassVar[bool] = False
+    needs_target: ClassVar[bool] = True
 
     strength: Strength = 0.5
     """A page's weight is multiplied by exp(strength x score)."""
     standardise: bool = True
     """First shift and scale the scores to mean 0 and deviation 1 over the pool's tokens."""
 
-    def fit(self, evidence: Evidence, folder: Path) -> None:
-        """Write the model into an empty folder."""
+    def fit(self, evidence: Evidence, folder: Path) -> dict[str, Any] | None:
+        """Write the model into an empty folder. What is returned goes into the run's summary."""
         raise NotImplementedError
 
     def score(self, examples: Examples, folder: Path) -> Floats:

@@ -57,14 +57,14 @@ class Matching(Scorer):
         return np.log(weights)
 
     def _features(self, examples: Examples) -> list[Examples]:
-        return [examples, _bigrams(examples)] if self.bigrams else [examples]
+        return [examples, bigrams_of(examples)] if self.bigrams else [examples]
 
     def _gain(self, features: list[Examples], ratios: list[NDArray[np.float32]], step: int) -> Floats:
         parts = zip((1 - self.bigrams, self.bigrams), features, ratios, strict=False)
         return sum(share * each.sums(table[step]) for share, each, table in parts) / features[0].lengths
 
 
-def _bigrams(examples: Examples) -> Examples:
+def bigrams_of(examples: Examples) -> Examples:
     """The same documents with each token replaced by a bucket for it and the one before."""
     low = examples.starts.min()
     ids = examples.ids[low : examples.ends.max()].astype(np.uint32)

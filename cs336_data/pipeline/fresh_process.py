@@ -1,0 +1,76 @@
+"""The executor of tasks that use torch: one at a time, in a new interpreter on the driver's machine.
+
+A forked worker will not do. If the driver has used torch, as a notebook may have, its thread pool and CUDA are broken
+in a fork. And one process means one model on the GPU, however many workers the run has.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
+
+from cs336_data.pipeline.pool import ATTEMPTS, Outcome, attempt, death_by, follow_driver
+from cs336_data.pipeline.tasks import Crashed, Task
+
+
+class FreshProcess:
+    """Not multiprocessing's `spawn`, which would run a user's script again unless it has a main guard."""
+
+    def __init__(self) -> None:
+        self._started: tuple[subprocess.Popen[bytes], Connection] | None = None
+
+    def run(self, stage: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Crashed | None]]:
+        for task in tasks:
+            for _ in range(ATTEMPTS):
+                if not (outcome := self._attempt(task)):
+                    break
+                self.close()
+                if isinstance(outcome, Exception):
+                    raise outcome
+            yield task, outcome  # type: ignore[misc]
+
+    def _attempt(self, task: Task) -> Outcome:
+        process, connection = self._started = self._started or _start()
+        try:
+            connection.send(task)
+            return connection.recv()
+        except (EOFError, ConnectionError):
+            return death_by(process.wait())
+
+    def close(self) -> None:
+        if self._started:
+            (process, connection), self._started = self._started, None
+            process.kill()
+            process.wait()
+            connection.close()
+
+
+def _start() -> tuple[subprocess.Popen[bytes], Connection]:
+    ours, theirs = Pipe()
+    # Under torchrun, the trainer would otherwise take this process for one of the ranks.
+    environment = {name: value for name, value in os.environ.items() if name != "TORCHELASTIC_RUN_ID"}
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # A new process inherits it: Ctrl-C is ours.
+    try:
+        with theirs:
+            return subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(os.getpid())],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=environment | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            ), ours
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _serve(descriptor: int, driver: int) -> None:
+    follow_driver(driver)
+    with Connection(descriptor) as connection, suppress(EOFError):
+        while True:
+            connection.send(attempt(connection.recv()))
+
+
+if __name__ == "__main__":
+    _serve(*map(int, sys.argv[1:]))

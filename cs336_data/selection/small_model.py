@@ -1,0 +1,169 @@
+"""The small model that some scorers ask: its settings, and how it is trained, tuned and run.
+
+Torch is imported only inside the functions that need it, and the driver calls none of those.
+"""
+
+import hashlib
+import math
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+from cs336_basics.config import Config, check, preset
+from cs336_basics.errors import TrainerError
+from pydantic import Field
+
+from cs336_data import pins
+from cs336_data.errors import DataError, UsageError
+from cs336_data.selection.examples import Examples
+from cs336_data.settings import Settings
+
+if TYPE_CHECKING:
+    from cs336_basics.documents import Measures
+
+CHECKPOINT_FILES = "model_config.json", "model.pt"
+VOCABULARY_PADDING = 128
+TUNING_WARMUP = 0.1
+CPU_RESUME_INTERVAL = 100
+
+
+class SmallModel(Settings):
+    """The model of the pool that `reducible_loss`, `self_influence` and `model_perplexity` share."""
+
+    preset: Literal["laptop", "proxy", "frozen"] = "proxy"
+    """The trainer's preset that is trained on the sample of the pool."""
+    settings: dict[str, bool | int | float | str] = {}
+    """Changes to the preset, such as { train_steps = 3000 }."""
+    checkpoint: str = ""
+    """A checkpoint folder to use, in place of training one."""
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    """cpu, cuda, cuda:N, or auto for a GPU if there is one."""
+
+    def pinned(self) -> Self:
+        if find_spec("torch") is None:
+            raise UsageError("a scorer that asks a model needs the train extra: pip install 'cs336-data[train]'")
+        self.config()
+        if not self.checkpoint:
+            return self
+        folder = Path(pins.name_of(self.checkpoint)).expanduser().absolute()
+        return self.model_copy(update={"checkpoint": _pin_checkpoint(self.checkpoint, folder, folder)})
+
+    def config(self, *, vocab_size: int = 1, seed: int = 0) -> Config:
+        fixed = {"train_bin": None, "eval_iterations": 0, "sampler": "in_order", "device": self.device}
+        return trainer_config(self.preset, self.settings, fixed | {"vocab_size": vocab_size, "seed": seed})
+
+
+def trainer_config(name: str, settings: Mapping[str, Any], fixed: Mapping[str, Any]) -> Config:
+    """A preset with a user's settings, which may not change the `fixed` ones."""
+    changes = {key.rpartition(".")[2]: value for key, value in settings.items()}
+    if taken := sorted(changes.keys() & {*fixed, "model_output"}):
+        raise UsageError(f"{taken[0]} cannot be set here")
+    with _as_ours(UsageError):
+        base, config = preset(name), preset(name, **changes, **fixed)
+        for key, value in changes.items():
+            usual = next(getattr(part, key) for part in (base.model, base.training, base.paths) if hasattr(part, key))
+            if usual is not None and type(value) is not type(usual) and (type(usual), type(value)) != (float, int):
+                raise UsageError(f"{key} needs a value such as {usual!r}, not {value!r}")
+        check(config)
+    return config
+
+
+@contextmanager
+def _as_ours(kind: type[DataError] = DataError) -> Iterator[None]:
+    try:
+        yield
+    except TrainerError as error:
+        raise kind(str(error)) from error
+
+
+def _pin_checkpoint(reference: str, name: Path, folder: Path) -> str:
+    if not all((folder / file).is_file() for file in CHECKPOINT_FILES):
+        raise UsageError(f"{name}: not a checkpoint, which is a folder with {' and '.join(CHECKPOINT_FILES)}")
+    hashes = "".join(pins.sha256(folder / file) for file in CHECKPOINT_FILES)
+    return pins.pin(reference, str(name), hashlib.sha256(hashes.encode()).hexdigest())
+
+
+def copy_checkpoint(pin: str, folder: Path, vocabulary_size: int) -> None:
+    """A copy that is known to have the pinned bytes, whatever happens to the original during the run."""
+    from cs336_basics.checkpoint import load_model
+
+    source = Path(pins.name_of(pin))
+    with _as_ours():
+        size = load_model(source, device="cpu").config.vocab_size
+    if not 0 <= size - vocabulary_size < VOCABULARY_PADDING:
+        raise UsageError(f"{source}: this model knows {size:,} tokens, and the run's tokenizer has {vocabulary_size:,}")
+    for file in CHECKPOINT_FILES:
+        shutil.copyfile(source / file, folder / file)
+    _pin_checkpoint(pin, source, folder)
+
+
+def train_model(config: Config, examples: Examples, folder: Path, state: Path) -> None:
+    """Write a checkpoint into `folder`. A stopped training goes on from what it left in `state`."""
+    _train(config, examples, folder, state, None)
+
+
+def tune_model(
+    config: Config, base: Path, examples: Examples, folder: Path, state: Path, *, passes: float, rate: float
+) -> None:
+    """As `train_model`, from the weights in `base`, at a share of the learning rate and for no more steps."""
+    from cs336_basics.checkpoint import load_model
+
+    with _as_ours():
+        model = load_model(base, device="cpu")
+    config.model, training = model.config, config.training
+    per_step = training.train_batch_size * training.gradient_accumulation_steps * model.config.context_length
+    training.train_steps = min(training.train_steps, math.ceil(passes * examples.lengths.sum() / per_step))
+    training.lr, training.warmup_ratio = training.lr * rate, TUNING_WARMUP
+    _train(config, examples, folder, state, model.state_dict())
+
+
+def _train(config: Config, examples: Examples, folder: Path, state: Path, weights: Mapping[str, Any] | None) -> None:
+    from cs336_basics.devices import find_device
+    from cs336_basics.train import train
+
+    if config.model.vocab_size > 1 << 16:
+        raise UsageError(f"the trainer reads uint16 ids, and this tokenizer has {config.model.vocab_size:,} tokens")
+    with _as_ours():
+        kind = find_device(config.training.device).type
+        output = config.paths.model_output = state / kind
+        if kind == "cpu":
+            config.training.resume_interval = min(config.training.resume_interval, CPU_RESUME_INTERVAL)
+        tokens = config.paths.train_bin = folder / "train.bin"
+        _shuffled_windows(examples, config).astype("<u2").tofile(tokens)
+        train(config, initial_weights=weights)
+    tokens.unlink()
+    for file in reversed(CHECKPOINT_FILES):  # The weights first: without them, `state` counts as empty.
+        (output / file).replace(folder / file)
+    shutil.rmtree(state)
+
+
+def _shuffled_windows(examples: Examples, config: Config) -> np.ndarray:
+    """Read in order, these show every token equally often, and a step mixes many pages."""
+    ids, context = examples.packed_ids(), config.model.context_length
+    windows = np.resize(ids, (math.ceil(len(ids) / context), context))
+    np.random.default_rng(config.training.seed).shuffle(windows)
+    return np.append(windows, ids[-1])
+
+
+def measure(checkpoint: Path, documents: Sequence[np.ndarray], device: str, layers: Sequence[int] = ()) -> "Measures":
+    from cs336_basics.checkpoint import load_model
+    from cs336_basics.documents import measure_documents
+
+    with _as_ours():
+        measures = measure_documents(load_model(checkpoint, device=device), documents, layers=layers)
+    if not all(np.isfinite(each).all() for each in vars(measures).values()):
+        raise DataError("the model of select.model gives losses that are not finite, so its weights are damaged")
+    return measures
+
+
+def device_name(device: str) -> str:
+    import torch
+    from cs336_basics.devices import find_device
+
+    with _as_ours():
+        found = find_device(device)
+    return torch.cuda.get_device_name(found) if found.type == "cuda" else "cpu"

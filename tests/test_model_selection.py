@@ -1,0 +1,223 @@
+"""Scorers that ask a small model, from a recipe to the ledger and train.bin."""
+
+import itertools
+import random
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import tokenizers
+import torch
+from cs336_basics.checkpoint import load_model
+from cs336_basics.records import read_metrics
+from cs336_basics.score import token_losses
+
+from cs336_data.errors import DataError, UsageError
+from cs336_data.job import run
+from cs336_data.pipeline.recipe_files import load_recipe, to_toml
+from cs336_data.selection import small_model
+from cs336_data.selection.scorers.student import rank_correlation
+from cs336_data.selection.target import held_out
+from cs336_data.text import Texts
+from cs336_data.tokenizer import load_tokenizer
+from tests.corpora import numbered, rows_of, write_jsonl
+from tests.topics import SHARED, TOPICS, pages_about
+
+RARE = [f"w{number}" for number in range(300)]
+WORDS = [*f"{SHARED} {TOPICS['sea']} {TOPICS['farm']} . unknown".split(), *RARE]
+TINY = {"d_model": 16, "d_ff": 32, "context_length": 16, "train_batch_size": 16, "train_steps": 150}
+ALL = ["reducible_loss", "self_influence", "model_perplexity"]
+
+
+def settings_in(folder, **select):
+    chosen = {"model.preset": "laptop", "model.settings": TINY, "scorers": ALL} | select
+    output = {"output.tokenizer": folder / "tokenizer.json", "output.order": "shuffled"}
+    return output | {f"select.{key}": value for key, value in chosen.items()}
+
+
+def selected(folder, out="run", *, target="target.jsonl", **select):
+    aim = folder / target if target else ()
+    overrides = settings_in(folder, **select)
+    return run(folder / "crawl.jsonl", folder / out, recipe="tokenize-only", overrides=overrides, target=aim, workers=2)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    made = tokenizers.Tokenizer(tokenizers.models.WordLevel(dict(zip(WORDS, itertools.count())), unk_token="unknown"))
+    made.normalizer, made.pre_tokenizer = tokenizers.normalizers.Lowercase(), tokenizers.pre_tokenizers.Whitespace()
+    made.add_special_tokens(["<|endoftext|>"])
+    made.save(folder / "tokenizer.json")
+    rng = random.Random(0)
+    noise = [" ".join(rng.choices(RARE, k=120)) for _ in range(10)]
+    kinds = {"sea": pages_about("sea", 30, seed=1), "farm": pages_about("farm", 260), "noise": noise}
+    write_jsonl(folder / "crawl.jsonl", [page for kind, texts in kinds.items() for page in numbered(texts, kind)])
+    write_jsonl(folder / "target.jsonl", numbered(pages_about("sea", 60)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "2")  # A thread pool, but a small one.
+        patch.setenv("OMP_WAIT_POLICY", "passive")
+        yield folder
+
+
+@pytest.fixture(scope="module")
+def first(folder):
+    torch.ones(1 << 20).exp().sum()  # Starts torch's threads, as a notebook may have: a fork of this would hang.
+    return selected(folder)
+
+
+@pytest.fixture
+def again(first, folder, tmp_path):
+    """Changes a copy of the first run."""
+    shutil.copytree(first.folder, tmp_path / "run")
+    return lambda **select: selected(folder, tmp_path / "run", **select)
+
+
+def column(result, name, kind=""):
+    return np.array([row[name] for row in rows_of(result) if kind in row["url"]])
+
+
+def checkpoints(result):
+    """The base model's folder, and the tuned one's."""
+    return [
+        path.parent for path in sorted(result.folder.glob("work/train/*/model.pt"), key=lambda p: p.stat().st_mtime)
+    ]
+
+
+def new_tasks(result):
+    return {stage["name"]: stage["tasks"] - stage["reused"] for stage in result.summary["stages"]}
+
+
+@pytest.mark.parametrize(
+    ("scorer", "better", "worse"),
+    [("reducible_loss", "sea", "farm"), ("self_influence", "farm", "noise"), ("model_perplexity", "farm", "noise")],
+)
+def test_planted_pages_are_found(scorer, better, worse, first):
+    high, low = (column(first, f"select_{scorer}", kind) for kind in (better, worse))
+    assert (high[:, None] > low).mean() >= 0.9
+    assert first.summary["selection"]["models"][scorer]["training_seconds"] > 0
+
+
+def test_the_ledger_holds_the_checkpoints_losses(first, folder):
+    tokenizer = load_tokenizer(str(folder / "tokenizer.json"))
+    ids = np.insert(tokenizer.encode(Texts.of(pages_about("sea", 1, seed=1)))[0], 0, tokenizer.end_token)
+    base, tuned = (token_losses(load_model(path, device="cpu"), ids).mean() for path in checkpoints(first))
+    assert column(first, "select_model_perplexity", "sea0.") == pytest.approx([-base], abs=2e-3)
+    assert column(first, "select_reducible_loss", "sea0.") == pytest.approx([base - tuned], abs=2e-3)
+
+
+def test_a_student_ranks_like_its_teacher_and_never_sees_the_held_out_fifth(first, folder, again):
+    # Only the held-out fifth differs in this target, and it is all about farms.
+    sea, farm = pages_about("sea", 60), pages_about("farm", 100, seed=7)
+    pages = [*itertools.compress(sea, ~held_out(Texts.of(sea))), *itertools.compress(farm, held_out(Texts.of(farm)))]
+    write_jsonl(folder / "other.jsonl", numbered(pages))
+    result = again(target="other.jsonl", **{"reducible_loss.distil": True})
+    tuned, retuned = (load_model(checkpoints(each)[1], device="cpu").lm_head.weight for each in (first, result))
+    assert torch.allclose(tuned, retuned, atol=1e-3)
+    teacher, student = (column(each, "select_reducible_loss") for each in (first, result))
+    assert 0.8 < rank_correlation(teacher, student) < 1
+    assert np.abs(teacher - student).mean() < 0.1 * teacher.std()
+    told = result.summary["selection"]["models"]["reducible_loss"]
+    assert told["checked_pages"] == 30 and told["rank_correlation"] > 0.8
+
+
+def test_rank_correlation():
+    assert rank_correlation(np.array([1.0, 2, 2, 9]), np.array([4.0, 3, 2, 1])) == pytest.approx(-(0.9**0.5))
+    assert rank_correlation(np.ones(3), np.arange(3.0)) is None
+
+
+def in_file_order(result, name):
+    placed = sorted((offset, row[name]) for row in rows_of(result) for offset in row["offsets"])
+    return [value for _, value in placed]
+
+
+ONCE_EACH = {"tiers": [[1, 1]], "oversize": 1}
+
+
+def test_easy_to_hard_needs_no_new_training_or_scoring(again):
+    result = again(curriculum="easy_to_hard", **ONCE_EACH)
+    assert [new_tasks(result)[stage] for stage in ("train", "fit", "score")] == [0, 0, 0]
+    scores = in_file_order(result, "select_model_perplexity")
+    assert len(scores) == 300 and scores == sorted(scores, reverse=True)
+
+
+def test_high_influence_comes_first_and_each_stage_is_shuffled(again):
+    scores = np.array(in_file_order(again(curriculum="influence_stages", **ONCE_EACH), "select_self_influence"))
+    assert scores[:130].max() < scores[170:].min()
+    assert abs(rank_correlation(scores[:130], np.arange(130))) < 0.3
+
+
+def test_copies_stay_apart_in_a_curriculum(again):
+    urls = in_file_order(again(curriculum="easy_to_hard", oversize=1), "url")
+    assert len(set(urls)) < len(urls)
+    assert all(one != following for one, following in itertools.pairwise(urls))
+
+
+def test_a_given_checkpoint_filters_without_a_target_and_is_pinned(first, folder, tmp_path):
+    model = shutil.copytree(checkpoints(first)[0], tmp_path / "model")
+    select = {"scorers": ["model_perplexity"], "model.checkpoint": model, "tiers": [[0.9, 1]]}
+    result = selected(folder, tmp_path / "run", target=None, **select)
+    name = "select_model_perplexity"
+    assert column(result, name) == pytest.approx(column(first, name), abs=1e-3)
+    assert not column(result, "copies", "noise").any() and column(result, "copies", "farm").mean() > 0.9
+    shutil.copyfile(checkpoints(first)[1] / "model.pt", model / "model.pt")
+    with pytest.raises(DataError, match="the recipe pins sha256"):
+        run(folder / "crawl.jsonl", tmp_path / "run", recipe=result.folder / "recipe.toml")
+
+
+def test_a_checkpoint_must_fit_the_tokenizer(first, tmp_path):
+    with pytest.raises(UsageError, match="the run's tokenizer has 50,257"):
+        small_model.copy_checkpoint(str(checkpoints(first)[0]), tmp_path, 50257)
+
+
+def test_the_trainers_errors_reach_the_user(folder, tmp_path):
+    with pytest.raises(DataError, match="^the device is cuda:99"):
+        selected(folder, tmp_path / "run", **{"model.device": "cuda:99"})
+
+
+def test_a_killed_training_goes_on_and_the_driver_never_imports_torch(folder, tmp_path):
+    select = {"scorers": ["model_perplexity"], "model.settings": TINY | {"train_steps": 300}}
+    (tmp_path / "recipe.toml").write_text(to_toml(load_recipe("tokenize-only", settings_in(folder, **select))))
+    # A script without a main guard.
+    (tmp_path / "script.py").write_text(
+        "import sys, cs336_data\n"
+        f"cs336_data.run({str(folder / 'crawl.jsonl')!r}, 'run', recipe='recipe.toml', workers=1)\n"
+        "assert 'torch' not in sys.modules"
+    )
+    with subprocess.Popen([sys.executable, "script.py"], cwd=tmp_path) as driver:
+        while not (saved := next(tmp_path.glob("run/work/train/*.state/*/resume.pt"), None)):
+            assert driver.poll() is None
+            time.sleep(0.01)
+        driver.kill()
+    time.sleep(0.5)  # The trainer's process notices.
+    assert read_metrics(saved.parent)[-1].step < 300
+    # Marked, to tell going on from starting again: no page holds this word, so training barely moves its weights.
+    state = torch.load(saved)
+    state["model"]["token_embeddings.weight"][WORDS.index("unknown")] = 1000
+    torch.save(state, saved)
+    subprocess.run([sys.executable, "script.py"], cwd=tmp_path, check=True)
+    (weights,) = tmp_path.glob("run/work/train/*/model.pt")
+    assert torch.load(weights)["token_embeddings.weight"][WORDS.index("unknown")].min() > 100
+
+
+@pytest.mark.parametrize(
+    ("select", "message"),
+    [
+        ({"curriculum": "easy_to_hard", "scorers": ["match"]}, "needs model_perplexity in select.scorers"),
+        ({"curriculum": "influence_stages"}, "needs select.oversize = 1"),
+        ({"model.settings": {"train_stepz": 3}}, "no setting is named 'train_stepz'"),
+        ({"model.checkpoint": "absent"}, "absent: not a checkpoint"),
+    ],
+)
+def test_wrong_settings_are_refused_before_any_work(select, message, folder, tmp_path):
+    with pytest.raises(UsageError, match=message):
+        selected(folder, tmp_path / "run", **select)
+    assert not (tmp_path / "run").exists()
+
+
+def test_without_torch_the_error_names_the_extra(folder, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(UsageError, match=r"cs336-data\[train\]"):
+        selected(folder, tmp_path / "run")
