@@ -128,3 +128,21 @@ def test_jobs_that_cannot_start_stop_the_run_and_blame_no_input(scene, out, monk
     monkeypatch.setattr(sys, "executable", "/absent/python")
     with pytest.raises(OSError, match="(?s)could not start.*/absent/python: No such file"):
         scene.run(out, executor=Slurm(jobs=1))
+
+
+@pytest.mark.parametrize("guard", ['__name__ == "__main__"', "True"])
+def test_a_filter_in_the_users_script_runs_in_jobs_if_the_script_has_a_main_guard(scene, out, tmp_path, guard):
+    (tmp_path / "neighbour.py").write_text("WANTED = 'trap'")
+    (script := tmp_path / "script.py").write_text(
+        f"""import cs336_data, neighbour
+def keep(text, url): return neighbour.WANTED in url
+if {guard}:
+    slurm = cs336_data.Slurm(jobs=1, local_tasks=9)
+    cs336_data.run({str(scene.crawl)!r}, {str(out)!r}, overrides={{"custom.mine.function": keep}}, executor=slurm)
+"""
+    )
+    ended = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    if guard == "True":
+        assert ended.returncode and "start the run under `if __name__" in ended.stderr
+    else:
+        assert ended.returncode == 0 and results(out)["documents_out"] == 1
