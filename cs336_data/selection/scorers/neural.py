@@ -58,7 +58,7 @@ class SelfInfluence(ModelScorer):
 
     page_tokens: int = Field(default=512, ge=1, le=MOST_PAGE_TOKENS)
     """A page is judged by this many tokens from its start."""
-    layers: tuple[int, ...] = Field(default=(0,), min_length=1)
+    layers: tuple[int, ...] = Field(default=(-1,), min_length=1)
     """The blocks whose weights count. 0 is the first, and -1 the last."""
 
     def score(self, examples: Examples, folder: Path) -> Floats:
