@@ -1,6 +1,7 @@
 """Gopher's repetition measurements (Rae et al. 2021, table A1).
 
-Characters are those of words, without the spaces between them. Only later occurrences count as duplicates.
+A share of characters is those of the repeated words over all the text's, spaces included. Only later occurrences
+count as duplicates, and of n-grams only whole ones that do not overlap, which is how datatrove counts them.
 Blank lines separate paragraphs and are never duplicates.
 """
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cs336_data.kernels import ODD, Floats, Hashes, Ints, inline, kernel, mix
-from cs336_data.text import Texts
+from cs336_data.text import Texts, share
 
 LONGEST_TOP_GRAM, LONGEST_GRAM = 4, 10
 NAMES = (
@@ -19,6 +20,7 @@ NAMES = (
     *(f"top_{n}gram" for n in range(2, LONGEST_TOP_GRAM + 1)),
     *(f"duplicate_{n}grams" for n in range(LONGEST_TOP_GRAM + 1, LONGEST_GRAM + 1)),
 )
+COUNTED = ("duplicate_lines", "duplicate_paragraphs")
 Int32s = NDArray[np.int32]
 
 
@@ -27,7 +29,7 @@ def measure(texts: Texts) -> dict[str, Floats]:
     words = texts.words
     lines, line_offsets = texts.lines()
     longest = int((words.last - words.first).max(initial=0)) + 1
-    shares = np.zeros((len(texts), len(NAMES)))
+    found = np.zeros((len(texts), len(NAMES)))
     scratch = np.empty(longest, np.uint64), np.empty((4, longest), np.int32), np.empty(8 * longest + 16, np.int32)
     _measure(
         words.first,
@@ -38,9 +40,13 @@ def measure(texts: Texts) -> dict[str, Floats]:
         lines.ends,
         line_offsets,
         *scratch,
-        shares,
+        found,
     )
-    return dict(zip(NAMES, shares.T, strict=True))
+    characters = texts.characters()
+    return {
+        name: column if name in COUNTED else np.minimum(share(column, characters), 1)
+        for name, column in zip(NAMES, found.T, strict=True)
+    }
 
 
 @kernel
@@ -89,15 +95,15 @@ def _measure(
     keys: Hashes,
     scratch: Int32s,
     table: Int32s,
-    shares: Floats,
+    found: Floats,
 ) -> None:
+    """A row of `NAMES` for each text: shares for those in `COUNTED`, and numbers of characters for the rest."""
     before, places, firsts, tallies = scratch[0], scratch[1], scratch[2], scratch[3]
     for text in range(len(first)):
         starts, hashes = word_starts[first[text] : last[text]], word_hashes[first[text] : last[text]]
         before[0] = 0  # Characters before each word.
         for word in range(len(hashes)):
             before[word + 1] = before[word] + lengths[first[text] + word]
-        total = max(before[len(hashes)], 1)
 
         own_lines = line_ends[line_offsets[text] : line_offsets[text + 1]]
         for kind in range(2):
@@ -108,7 +114,7 @@ def _measure(
                 if firsts[block] != block:
                     repeats += 1
                     characters += before[places[block + 1]] - before[places[block]]
-            shares[text, 2 * kind], shares[text, 2 * kind + 1] = repeats / max(count, 1), characters / total
+            found[text, 2 * kind], found[text, 2 * kind + 1] = repeats / max(count, 1), characters
 
         # An n-gram can only repeat where its first n - 1 words do, so each round looks at far fewer places.
         count = max(len(hashes) - 1, 0)
@@ -123,10 +129,10 @@ def _measure(
                     if tallies[item] >= max(best, 2):
                         size = tallies[item] * np.int64(before[place + n] - before[place])
                         characters, best = max(size, characters * (tallies[item] == best)), tallies[item]
-                elif firsts[item] != item:
-                    characters += before[place + n] - before[max(place, covered)]
+                elif firsts[item] != item and place >= covered:
+                    characters += before[place + n] - before[place]
                     covered = place + n
                 if place + n < len(hashes):
                     keys[repeated], places[repeated] = (keys[item] + hashes[place + n]) * ODD, place
                     repeated += tallies[firsts[item]] > 1
-            shares[text, n + 2], count = min(characters / total, 1.0), repeated
+            found[text, n + 2], count = characters, repeated

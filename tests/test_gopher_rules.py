@@ -30,7 +30,7 @@ def plain_quality(text):
 
 def plain_repetition(text):
     words = text.split()
-    total, shares = sum(map(len, words)), []
+    total, shares = len(text), []
     lines = [" ".join(line.split()) for line in text.split("\n")]
     for blocks in (lines, re.split("\n\n+", "\n".join(lines).strip())):
         blocks = [block for block in blocks if block]
@@ -42,7 +42,10 @@ def plain_repetition(text):
             tops = [(count, count * len("".join(gram))) for gram, count in Counter(grams).items() if count > 1]
             shares.append(min(ratio(max(tops, default=(0, 0))[1], total), 1))
         else:
-            covered = {at + step for at, gram in enumerate(grams) if gram in grams[:at] for step in range(n)}
+            covered = set()
+            for at, gram in enumerate(grams):
+                if gram in grams[:at] and at not in covered:
+                    covered.update(range(at, at + n))
             shares.append(ratio(sum(len(words[at]) for at in covered), total))
     return dict(zip(repetition.NAMES, shares, strict=True))
 
