@@ -130,6 +130,9 @@ def train_harm(role: str, data: Path, out: Path, *, refit: bool) -> None:
     # Web passages show that ordinary prose is harmless, above all those a first model suspects on a calm page.
     pages = harmless_pages(data)
     web = some_passages(pages, about=3000, size=PASSAGE_BYTES)
+    # In the comments, rows of marks come from vandals. On the web they are dividers and blanks in forms.
+    rulers = [mark * width for mark in "_*-=~#!." for width in (6, 12, 25, 50, 80)]
+    web += rulers + [f"{text[:40]} {ruler}" for ruler, text in zip(rulers * 2, web, strict=False)]
     first, (pieces, offsets) = fit(~held, web), passages(pages, size=PASSAGE_BYTES)
     calm = np.repeat(first.probability(pages, role) < 0.1, np.diff(offsets))
     web += some_passages(pieces.take(calm & (first.probability(pieces, role) > 0.3)), about=400, size=PASSAGE_BYTES)
