@@ -74,6 +74,8 @@ def check(rule: Row, key: str, row: Row) -> Row | None:
     cause = f"{name} = {number(value)}, {bound}"
     if rule["only_if"] and (label := row.get(f"{rule['step']}_label")) not in (None, rule["only_if"][1]):
         cause = f"it reads as {label}; {rule['only_if'][1]} {cause}"
+        if confidence := row.get(f"{rule['step']}_confidence"):
+            key, value = f"{key.rpartition('.')[0]}.{label}", confidence
     if rule["step"] == "line_dedup":
         cause = f"without its repeated lines, {cause}"
     return result | {"cause": cause, "fix": f"{key}={_rounded(value, ROUND_FLOOR if under else ROUND_CEILING)}"}

@@ -51,7 +51,14 @@ class Language(Filter):
         thresholds = np.array([self.keep[language] for language in wanted])
         best = np.where(scores >= thresholds, 1 + scores, scores / np.maximum(thresholds, 1e-9)).argmax(axis=1)
         score = scores[np.arange(len(best)), best]
-        return Measured({"label": labels, "wanted": np.array(wanted, object)[best], "score": score})
+        return Measured(
+            {
+                "label": labels,
+                "confidence": probabilities.max(axis=1).astype(np.float64),
+                "wanted": np.array(wanted, object)[best],
+                "score": score,
+            }
+        )
 
     def rules(self) -> list[Rule]:
         return [Rule(f"keep.{code}", "score", low=low, only_if=("wanted", code)) for code, low in self.keep.items()]
