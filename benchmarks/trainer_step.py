@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
+
 from cs336_basics.config import PRESETS, Config, preset
 from cs336_basics.devices import Ranks, computing_on, find_device, to_device
 from cs336_basics.fused import FusedLoss

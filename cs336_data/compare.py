@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from cs336_basics.config import Config
 from cs336_basics.errors import TrainerError
-
 from cs336_data import pins
 from cs336_data.atomic import atomic_path
 from cs336_data.errors import DataError, UsageError

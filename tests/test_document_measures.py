@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+
 from cs336_basics import documents as batched
 from cs336_basics.errors import TrainerError
-
 from tests.training import SHAPE, reference_start
 
 CONTEXT = SHAPE["context_length"]

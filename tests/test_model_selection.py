@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 import tokenizers
 import torch
+
 from cs336_basics.checkpoint import load_model
 from cs336_basics.records import read_metrics
 from cs336_basics.score import token_losses
-
 from cs336_data.errors import DataError, UsageError
 from cs336_data.job import run
 from cs336_data.pipeline.recipe_files import load_recipe, to_toml

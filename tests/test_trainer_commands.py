@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
+
 from cs336_basics.checkpoint import load_model, save_model
 from cs336_basics.commands import generate, score
 from cs336_basics.commands.train import compose_config
@@ -21,7 +22,6 @@ from cs336_basics.records import read_metrics, read_record
 from cs336_basics.score import score_file
 from cs336_basics.step import Updater, training_batches, validation_loss
 from cs336_basics.tokens import TokenFile
-
 from tests.training import CPU, same_weights, small_config, small_settings, write_tokens
 
 ROOT = Path(__file__).resolve().parents[1]

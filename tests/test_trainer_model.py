@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
+
 from cs336_basics.checkpoint import load_model, save_model
 from cs336_basics.config import ModelConfig, TrainingConfig
 from cs336_basics.devices import Ranks
@@ -16,7 +17,6 @@ from cs336_basics.gpt2 import END_OF_TEXT, Gpt2Tokenizer
 from cs336_basics.model import TransformerLM, new_model
 from cs336_basics.score import score_file, token_losses
 from cs336_basics.step import Updater
-
 from tests.training import CPU, reference_start, same_weights
 
 COURSE_LOSSES = [6.00708, 6.00708, 4.58778, 3.72978, 3.10756, 2.28514, 1.69044, 1.29000, 1.03836, 0.89280]

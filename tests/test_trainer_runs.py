@@ -6,6 +6,7 @@ from threading import Event
 
 import numpy as np
 import pytest
+
 from cs336_basics.checkpoint import load_model
 from cs336_basics.config import VALIDATION_FILE, Config, decisive_settings, departures_from_frozen, preset
 from cs336_basics.devices import Ranks
@@ -14,7 +15,6 @@ from cs336_basics.records import read_metrics, read_record
 from cs336_basics.step import training_batches
 from cs336_basics.tokens import TokenFile
 from cs336_basics.train import train
-
 from tests.training import reference_start, same_weights, small_config, write_tokens
 
 

@@ -9,11 +9,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
+
 from cs336_basics.config import VALIDATION_FILE
 from cs336_basics.records import Metric, RunRecord, metric_line
 from cs336_basics.tokens import TokenFile
-from markdown_it import MarkdownIt
-
 from cs336_data.report.markdown import escaped
 from cs336_data.report.submission import QUESTIONS
 from tests.corpora import write_wet

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+
 from cs336_basics.config import ModelConfig, preset
 from cs336_basics.model import new_model
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from cs336_basics.config import VALIDATION_FILE, TrainingConfig
 from cs336_basics.errors import TrainerError
 from cs336_basics.records import RECORD_FILE, Metric, read_metrics, read_record
-
 from cs336_data.errors import UsageError
 from cs336_data.formats import read_text
 

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-from cs336_basics.config import Config, check, preset
-from cs336_basics.errors import TrainerError
 from pydantic import Field
 
+from cs336_basics.config import Config, check, preset
+from cs336_basics.errors import TrainerError
 from cs336_data import pins
 from cs336_data.errors import DataError, UsageError
 from cs336_data.selection.examples import Examples
@@ -162,6 +162,7 @@ def measure(checkpoint: Path, documents: Sequence[np.ndarray], device: str, laye
 
 def device_name(device: str) -> str:
     import torch
+
     from cs336_basics.devices import find_device
 
     with _as_ours():
