@@ -129,8 +129,8 @@ def test_ctrl_c_in_a_query_is_still_an_interrupt(out):
     handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt), claim(out), connect(out) as database:
-            signal.setitimer(signal.ITIMER_REAL, 0.2)
-            database.execute("SELECT sum(hash(range)) FROM range(1_000_000_000_000)").fetchall()
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            database.execute("SELECT sum(hash(range)) FROM range(1_000_000_000)").fetchall()
     finally:
         signal.signal(signal.SIGALRM, handler)
 
