@@ -136,7 +136,7 @@ def test_a_very_short_document_is_obeyed_and_named(tmp_path):
     ("name", "content", "cause"),
     [
         ("broken.jsonl", b'{"text": "fine"}\n{"text": "cut', "line 2"),
-        ("cut.jsonl.gz", gzip.compress(b'{"text": "fine words"}\n' * 500)[:-20], "must be whole"),
+        ("cut.jsonl.gz", gzip.compress(b'{"text": "fine words"}\n' * 500, mtime=0)[:-20], "must be whole"),
         ("blank.jsonl", b'{"text": " "}\n', "no text"),
         ("odd.bin", b"\1\2\3", "cut"),
         ("wide.bin", np.array([5, 60000], "<u2").tobytes(), "another tokenizer"),

@@ -25,7 +25,7 @@ def demo(tmp_path_factory):
     return run_demo(tmp_path_factory.mktemp("demo")).folder.parent
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.stem)
 def test_examples_run(page, demo, tmp_path):
     shutil.copytree(demo, tmp_path / "demo")
     for name in ("scripts", "examples"):
