@@ -10,8 +10,8 @@ import click
 from measure import CS336_DATA, measure, print_table
 
 from cs336_data.demo import article
+from cs336_data.formats.runs import read_summary
 from cs336_data.formats.warc import write_record
-from cs336_data.pipeline.folder import read_summary
 
 
 def measure_files(count: int, workers: int) -> list[object]:

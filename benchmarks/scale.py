@@ -14,7 +14,8 @@ import click
 import numpy as np
 from measure import CS336_DATA, measure, print_table
 
-from cs336_data.pipeline.folder import bytes_in, read_summary
+from cs336_data.formats.runs import read_summary
+from cs336_data.pipeline.folder import bytes_in
 from cs336_data.pipeline.ledger import connect
 from cs336_data.pipeline.sections import NearDedup
 

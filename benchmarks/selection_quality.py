@@ -45,7 +45,7 @@ def judge_by_bigrams(runs: list[Path], targets: list[str]) -> None:
     from measure import print_table
 
     from cs336_data.formats import ReadOptions
-    from cs336_data.pipeline.folder import read_summary
+    from cs336_data.formats.runs import read_summary
     from cs336_data.selection.examples import Examples
     from cs336_data.selection.scorers.ngram import fit_model, mean_losses
     from cs336_data.selection.target import held_out, pin_texts, read_reference

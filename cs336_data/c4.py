@@ -42,10 +42,7 @@ def clean(texts: Texts, *, line_words: int = 5, line_endings: str = LINE_ENDINGS
     hopeful = lines.ends_with(line_endings + "]") if line_endings else lines.sizes > 0
     lines, offsets = lines.take(hopeful), offsets_of(hopeful)[offsets]
 
-    keep = np.empty(len(lines), np.bool_)
-    data, ends = np.empty(lines.sizes.sum(), np.uint8), np.zeros(len(lines) + 1, np.int64)
-    _trim_lines(lines.data, lines.starts, lines.ends, character_classes(), line_words, data, ends, keep)
-    lines = Texts.packed(data, ends)
+    lines, keep = _trimmed(lines, line_words)
     keep &= ~lines.ends_with(["..."])
     if line_endings:
         keep &= lines.ends_with(line_endings)
@@ -59,6 +56,17 @@ def clean(texts: Texts, *, line_words: int = 5, line_endings: str = LINE_ENDINGS
     return Cleaned(
         lines.join_lines(offsets, keep), sums_of(lorem_ipsum, offsets) > 0, sums_of(curly_bracket, offsets) > 0
     )
+
+
+def without_citations(texts: Texts) -> Texts:
+    return _trimmed(texts, 0)[0]
+
+
+def _trimmed(lines: Texts, line_words: int) -> tuple[Texts, Mask]:
+    keep = np.empty(len(lines), np.bool_)
+    data, ends = np.empty(lines.sizes.sum(), np.uint8), np.zeros(len(lines) + 1, np.int64)
+    _trim_lines(lines.data, lines.starts, lines.ends, character_classes(), line_words, data, ends, keep)
+    return Texts.packed(data, ends), keep
 
 
 def count_sentences(texts: Texts) -> Ints:

@@ -1,6 +1,7 @@
 """Deduplication of loose text files, as the assignment poses it. Compression follows each file's extension."""
 
 import codecs
+import filecmp
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -64,6 +65,10 @@ def deduplicate_documents(
     with _staged(Path(output_directory)) as folder:
         for path in survivors:
             (folder / path.name).write_bytes(path.read_bytes())
+    for path in set(paths) - set(survivors):
+        stale = Path(output_directory, path.name)  # An earlier call, with other settings, may have kept this one.
+        if stale.is_file() and filecmp.cmp(stale, path, shallow=False):
+            stale.unlink()
     return [Path(output_directory, path.name) for path in survivors]
 
 

@@ -15,3 +15,9 @@ class UsageError(DataError, ValueError):
 
 class DamagedInput(DataError):
     """An input file is cut, corrupt or not what it claims to be. What was read before the damage is whole."""
+
+
+def require_utf8(name: str) -> None:
+    """For a path that must be written into a recipe or handed to Arrow, neither of which can hold other bytes."""
+    if name.encode(errors="replace").decode() != name:
+        raise UsageError(f"{name!a}: this path is not UTF-8. Rename it")

@@ -15,15 +15,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from isal.igzip import IGzipFile
 
-from cs336_data.errors import UsageError
+from cs336_data.errors import UsageError, require_utf8
+from cs336_data.formats.runs import files_of, read_summary
 from cs336_data.formats.tokens import SCAN_TOKENS
 from cs336_data.kernels import Ints, Mask, seeded
-from cs336_data.pipeline.folder import read_summary
 from cs336_data.tokenizer import Tokens
 
 Format = Literal["jsonl", "parquet", "tokens"]
 SPLITS = ("train", "validation")
-LEDGER_COLUMNS = ("source", "record", "tokens", "copies", "language_label")
+LEDGER_COLUMNS = ("tokens", "copies", "language_label")
 SCORE_SUFFIXES = ("_score", "_value")
 
 
@@ -41,22 +41,23 @@ def export_run(
     A document's side follows from its text and the seed, so its copies go with it and every format splits alike.
     Documents are written once each. Training tokens keep train.bin's order and copies, in shards of whole documents.
     """
-    run, out = Path(run), Path(out).absolute()
-    summary = read_summary(run)
+    run, out = Path(run), Path(out).resolve()
+    require_utf8(f"{run} {out}")
+    summary = read_summary(run, needs=("ledger", "documents"))
     if not 0 <= validation < 1 or shard_tokens < 1 or format not in ("jsonl", "parquet", "tokens"):
         raise UsageError(
             "export takes jsonl, parquet or tokens, a validation share below 1, and shards of a token or more"
         )
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+    if out.exists() and (not out.is_dir() or any(out.glob("[!.]*"))):
         raise UsageError(f"{out}: it is not empty. Give a new folder")
-    out.parent.mkdir(parents=True, exist_ok=True)
+    out.mkdir(parents=True, exist_ok=True)
 
     counts = {split: {"documents": 0, "tokens": 0} for split in SPLITS[: 1 + (validation > 0)]}
-    with TemporaryDirectory(dir=out.parent, prefix=f".{out.name}.") as scratch:
-        folder, held_out = Path(scratch, "export"), []
+    with TemporaryDirectory(dir=out, prefix=".") as scratch:
+        folder, held_out = Path(scratch), []
         for split in counts:
             (folder / split).mkdir(parents=True)
-        for documents in sorted(run.glob("documents/*.parquet")):
+        for documents in files_of(run, "documents"):
             ledger = pq.read_table(
                 run / "ledger" / documents.name, filters=pc.field("step").is_null(), partitioning=None
             )
@@ -75,7 +76,8 @@ def export_run(
             )
         if format == "tokens":
             _write_tokens(run, summary, pa.concat_tables(held_out), folder, shard_tokens)
-        folder.replace(out)
+        for split in counts:
+            (folder / split).replace(out / split)
     return counts
 
 

@@ -81,7 +81,7 @@ def measure(
 @cache
 def _spellings(stop_words: tuple[str, ...]) -> Hashes:
     """The hashes of each word in lower case, with a capital, and in capitals."""
-    words = dict.fromkeys(" ".join(stop_words).lower().split())
+    words = dict.fromkeys(" ".join(stop_words).lower().replace(",", " ").split())
     return Texts.of(spelling for word in words for spelling in (word, word.capitalize(), word.upper())).words.hashes
 
 

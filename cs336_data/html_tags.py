@@ -86,7 +86,7 @@ def _compiled_find(html: Any, value: Any, at: Any) -> Any:
     # Most of a page is scripts and attribute values, which the C library crosses ten times as fast as a loop.
     def find(html: Any, value: Any, at: Any) -> Any:
         base = np.intp(html.ctypes.data)
-        found = _memchr(base + at, value, max(len(html) - at, 0))
+        found: Any = _memchr(base + at, value, max(len(html) - at, 0))  # type: ignore[arg-type]
         return found - base if found else len(html)
 
     return find

@@ -8,9 +8,11 @@ from typing import Any
 
 from cs336_data.errors import UsageError
 from cs336_data.formats import find_sources
+from cs336_data.formats.runs import read_summary
+from cs336_data.formats.streams import is_url
 from cs336_data.pins import name_of
 from cs336_data.pipeline.corpus import build_corpus
-from cs336_data.pipeline.folder import REPORT, claim, read_summary
+from cs336_data.pipeline.folder import REPORT, claim
 from cs336_data.pipeline.pool import Pool
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import load_recipe
@@ -53,20 +55,23 @@ def run(
     """Filter, deduplicate and tokenize files, folders, globs or URLs into the folder `out`.
 
     Calling it again resumes, and redoes only the stages that a change affects. `overrides` sets recipe values by dotted
-    key; `target`, `exclude` and `tokens` set those of `[select]`.
+    key; `target` and `tokens` set those of `[select]`, and `exclude` adds to its own.
     Tasks run on `workers` local processes, by default one for each CPU, unless another `executor` is given.
     Raises `DataError` for anything that the user can fix.
     """
     if workers is not None and workers < 1:
         raise UsageError("workers must be at least 1")
     path = Path(out).expanduser().absolute()
-    selection = {"select.target": _listed(target), "select.exclude": _listed(exclude), "select.tokens": tokens}
-    given = {key: value for key, value in selection.items() if value not in (None, [])}
-    settings = load_recipe(recipe, {**(overrides or {}), **given})
+    settings = load_recipe(recipe, overrides)
+    excluded = [*settings.select.exclude, *_listed(exclude)]  # Naming one more must not let the recipe's own back in.
+    selection = {"select.target": _listed(target), "select.exclude": excluded, "select.tokens": tokens}
+    settings = load_recipe(settings, {key: value for key, value in selection.items() if value not in (None, [])})
     sources = find_sources(_listed(inputs), skip=path)
     settings = settings.pinned()
     read = [*(source.location for source in sources), *map(name_of, settings.select.target + settings.select.exclude)]
-    if inside := next((name for name in read if Path(name).resolve().is_relative_to(path.resolve())), None):
+    if inside := next(
+        (name for name in read if not is_url(name) and Path(name).resolve().is_relative_to(path.resolve())), None
+    ):
         raise UsageError(f"{path}: it holds the input {inside}. Give a new or empty folder")
     with claim(path) as folder:
         build_corpus(sources, folder, settings, executor or Pool(workers), progress)

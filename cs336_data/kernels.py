@@ -92,4 +92,4 @@ def eight_bytes(data: Bytes, at: int) -> Any:
 @inline
 def first_marked(marks: Any) -> int:
     """Which of eight bytes is the first with its high bit set, or 8."""
-    return np.int64(trailing_zeros(marks & HIGH_BITS)) >> 3  # type: ignore[return-value]
+    return np.int64(trailing_zeros(marks & HIGH_BITS)) >> 3  # type: ignore[call-arg, return-value]

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from cs336_data.errors import DataError, UsageError
+from cs336_data.errors import DataError, UsageError, require_utf8
 
 MARK = "@sha256:"
 
@@ -24,10 +24,11 @@ def hash_of(reference: str) -> str:
 
 def pin(reference: str, name: str, digest: str) -> str:
     """The pin for `name`, which must agree with any hash that `reference` already has."""
+    require_utf8(name)
     if hash_of(reference) not in ("", digest):
         raise DataError(
-            f"{name}: the recipe pins sha256 {hash_of(reference)}, but this file has {digest}. "
-            f"Restore that file, or delete the '{MARK}...' part to use this one."
+            f"{name}: the recipe pins sha256 {hash_of(reference)}, but it now has {digest}. "
+            f"Restore it, or delete the '{MARK}...' part to use this one."
         )
     return f"{name}{MARK}{digest}"
 

@@ -178,7 +178,7 @@ class Texts:
         """Split once; every rule that looks at words shares the result."""
         # A word and the space after it take two bytes or more. Pages of memory left untouched cost nothing.
         room = int(self.sizes.sum()) // 2 + len(self) + 1
-        columns = [np.empty(room, kind) for kind in (np.int64, np.int64, np.uint64, np.int32, np.bool_)]
+        columns: list[Any] = [np.empty(room, kind) for kind in (np.int64, np.int64, np.uint64, np.int32, np.bool_)]
         offsets = np.zeros(len(self) + 1, np.int64)
         _split_words(self.data, self.starts, self.ends, character_classes(), offsets, *columns)
         return Words(offsets[:-1], offsets[1:], *(column[: offsets[-1]] for column in columns))
@@ -221,7 +221,7 @@ def _split_words(
         while at < end:
             # Most words are ASCII, start with a letter and end at a space. Those are passed eight bytes at a time.
             start, step = at, 8
-            while step == 8:
+            while step == 8 and at < end:
                 chunk = eight_bytes(data, at)
                 step = first_marked(chunk | ~(chunk + ONES * np.uint64(0x7F - 0x20)))
                 at += step

@@ -10,7 +10,7 @@ import time
 from cs336_data import pins, run
 from cs336_data.cli import main
 from cs336_data.demo import article
-from cs336_data.pipeline.folder import read_summary
+from cs336_data.formats.runs import read_summary
 from cs336_data.pipeline.pool import InProcess
 from tests.corpora import numbered, write_wet
 

@@ -99,6 +99,8 @@ def test_minhash_deduplication_keeps_one_of_each_cluster_unchanged(tmp_path):
     survivor, other = sorted((tmp_path / "out").iterdir())
     assert other.name == "d.txt" and survivor.read_bytes() == (tmp_path / "in" / survivor.name).read_bytes()
     assert len({deduplicate_documents(paths, tmp_path / str(seed), seed=seed)[0].name for seed in range(12)}) == 3
+    deduplicate_documents(paths, tmp_path / "out", threshold=1)
+    assert deduplicate_documents(paths, tmp_path / "out") == sorted((tmp_path / "out").iterdir())
 
 
 def test_minhash_deduplication_of_short_and_wordless_texts(tmp_path):

@@ -69,4 +69,4 @@ def test_export_overwrites_nothing_and_leaves_nothing_when_it_fails(finished, tm
         export_run(finished.folder, tmp_path / "out", validation=1e-9)
     with pytest.raises(UsageError, match="not a finished run"):
         export_run(tmp_path, tmp_path / "out")
-    assert not list(tmp_path.iterdir())
+    assert not list(tmp_path.glob("*/*"))

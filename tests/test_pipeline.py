@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -166,3 +167,27 @@ def test_filtering_does_not_import_torch(crawl, tmp_path):
     )
     subprocess.run([sys.executable, "-c", program], check=True)
     assert (tmp_path / "train.bin").stat().st_size
+
+
+def test_runs_kept_beside_the_inputs_do_not_feed_each_other(tmp_path):
+    write_wet(tmp_path / "a.wet.gz", ARTICLES)
+    assert [run(tmp_path, tmp_path / name).summary["documents_in"] for name in ("one", "two", "one")] == [30] * 3
+
+
+def test_a_missing_result_file_is_noticed_and_restored(tmp_path):
+    paths = [write_wet(tmp_path / f"{start}.wet.gz", ARTICLES[start::2]) for start in (0, 1)]
+    result = run(paths, tmp_path / "out")
+    (result.folder / "documents/000000.parquet").unlink()
+    shutil.rmtree(result.folder / ".cs336-data")
+    with pytest.raises(DataError, match="1 files where the run wrote 2"):
+        run(result.folder, tmp_path / "again")
+    assert len(rows_of(run(paths, result.folder), "documents")) == 30
+
+
+def test_input_order_holds_for_each_round_of_copies(tmp_path):
+    paths = [write_jsonl(tmp_path / f"{texts}.jsonl", numbered(texts)) for texts in ("abcdef", "gh")]
+    overrides = {"select.input_weights": {str(paths[1]): 2}}
+    assert (
+        "".join(decoded(run(paths, tmp_path / "out", recipe="tokenize-only", overrides=overrides).train_bin))
+        == "abcdefghgh"
+    )

@@ -5,11 +5,17 @@ from pathlib import Path
 import pytest
 
 from cs336_data import DataError, Recipe, UsageError, load_recipe, run
+from cs336_data.demo import article
 from cs336_data.pipeline.recipe_files import built_in_recipes, parse_override, to_toml
 from tests.corpora import decoded, fates, numbered, rows_of, write_jsonl
 from tests.network import exit_status
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.toml"))
+KEPT = (
+    "The ferry leaves the north pier at noon, and the crossing takes about an hour when the sea is calm. "
+    "Most passengers stay on deck to watch for seals near the outer rocks. In winter there are only two sailings a week, "
+    "so islanders plan their shopping with some care and often carry parcels for their neighbours."
+)
 
 
 def is_secure(text, url):
@@ -108,3 +114,22 @@ def test_a_function_can_be_the_filter(tmp_path):
     assert list(fates(result).values()) == [("secure", "function"), (None, None)]
     with pytest.raises(UsageError, match="top level of a .py file"):
         load_recipe("default", {"custom.secure.function": lambda text: True})
+
+
+def test_a_users_filter_never_sees_an_emptied_page_and_must_be_able_to_cut(tmp_path):
+    path, code = write_jsonl(tmp_path / "a.jsonl", numbered([article(0), "Home\nMenu"])), tmp_path / "mine.py"
+    code.write_text("def inverse(text):\n    return 1 / len(text)\ndef unknown(text):\n    return float('nan')\n")
+    overrides = {"custom.mine.function": f"{code}:inverse", "custom.mine.max": 1}
+    assert decoded(run(path, tmp_path / "out", overrides=overrides).train_bin) == [article(0)]
+    with pytest.raises(DataError, match="set min or max"):
+        run(path, tmp_path / "out", overrides={"custom.mine.function": f"{code}:inverse"})
+    with pytest.raises(DataError, match="NaN"):
+        run(path, tmp_path / "out", overrides=overrides | {"custom.mine.function": f"{code}:unknown"})
+
+
+def test_exclusions_add_to_the_recipes_and_match_without_citation_marks(tmp_path):
+    cited = re.sub(r"((?:\S+ ){5}\S+)", r"\1[7]", article(1))
+    path = write_jsonl(tmp_path / "a.jsonl", numbered([article(0), cited, KEPT]))
+    one, other = (write_jsonl(tmp_path / f"{n}.jsonl", numbered([text])) for n, text in enumerate([article(0), cited]))
+    result = run(path, tmp_path / "out", overrides={"select.exclude": one}, exclude=other)
+    assert [step for step, _ in fates(result).values()] == ["decontaminate", "decontaminate", None]

@@ -17,7 +17,7 @@ MAX_SKIPPED_BYTES = 1 << 30
 class ReadOptions(Settings):
     """How input files become pages."""
 
-    text_field: str = Field("text", min_length=1)
+    text_field: str = Field(default="text", min_length=1)
     """The JSON Lines field or Parquet column that holds the text."""
     main_content: bool = False
     """From HTML, keep only the main content, without menus, sidebars and footers."""

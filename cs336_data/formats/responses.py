@@ -91,6 +91,7 @@ def _decompress(body: bytes, coding: str) -> tuple[bytes, bool]:
             return decompressor.process(body, output_buffer_limit=limit), decompressor.is_finished()
         except brotli.error as error:
             raise Undecodable from error
+    failure: type[Exception]
     if coding == "deflate":
         # Servers send it both with and without zlib's two-byte header.
         wrapped = len(body) > 1 and body[0] & 15 == 8 and int.from_bytes(body[:2]) % 31 == 0

@@ -1,7 +1,6 @@
 """From what the user typed to the list of input files."""
 
 import glob
-import json
 import os
 import re
 import stat
@@ -13,6 +12,7 @@ import mmh3
 
 from cs336_data.errors import DataError, UsageError
 from cs336_data.formats.decoding import read_text
+from cs336_data.formats.runs import MARKER, files_of, is_run, read_summary
 from cs336_data.formats.streams import filesystem_of, is_http, is_url
 
 COMMON_CRAWL = "https://data.commoncrawl.org/"
@@ -40,8 +40,8 @@ def find_sources(patterns: Iterable[str | os.PathLike[str]], *, skip: Path | Non
     Folders and globs leave out `skip`, which is the folder being written.
     """
     found: dict[object, Source] = {}
-    for pattern in [os.fspath(patterns)] if isinstance(patterns, str | os.PathLike) else map(os.fspath, patterns):
-        pattern = pattern.removeprefix("file://")
+    for given in [patterns] if isinstance(patterns, str | os.PathLike) else patterns:
+        pattern = os.fspath(given).removeprefix("file://")
         try:
             matches = list(_remote(pattern) if is_url(pattern) else _local(pattern, skip and skip.resolve()))
         except OSError as error:
@@ -113,23 +113,18 @@ def _walk(folder: Path, walked: set[Path]) -> Iterator[Path]:
     if (real := folder.resolve()) in walked:
         return
     walked.add(real)
-    if _is_run(folder):
-        yield from (folder / "documents").glob("[!.]*.parquet")
+    if is_run(folder):
+        read_summary(folder, needs=("documents",))
+        yield from files_of(folder, "documents")
         return
     for path in folder.iterdir():
         if _is_wanted(path.name):
             if path.is_dir():
-                yield from _walk(path, walked)
+                # A run is an input only when it is named: one kept beside the inputs would feed the next.
+                if not (is_run(path) or (path / MARKER).exists()):
+                    yield from _walk(path, walked)
             elif path.is_file() or not path.exists():  # A broken link is a missing input, and must be named.
                 yield path
-
-
-def _is_run(folder: Path) -> bool:
-    try:
-        summary = json.loads((folder / "summary.json").read_bytes())
-    except (OSError, ValueError):
-        return False
-    return isinstance(summary, dict) and "format_version" in summary
 
 
 def _local_source(path: Path) -> tuple[object, Source]:

@@ -70,7 +70,7 @@ def codec_of(head: bytes) -> Codec | None:
         from isal import igzip_lib
 
         gzip = partial(igzip_lib.IgzipDecompressor, igzip_lib.DECOMP_GZIP)
-        return Codec("gzip", b"\x1f\x8b\x08", gzip, igzip_lib.IsalError)
+        return Codec("gzip", b"\x1f\x8b\x08", gzip, igzip_lib.IsalError)  # type: ignore[arg-type]
     if re.match(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", head):
         if sys.version_info >= (3, 14):
             from compression import zstd

@@ -4,13 +4,14 @@ import json
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from cs336_data.errors import DataError, UsageError
 from cs336_data.formats import Source
-from cs336_data.pipeline.folder import SUMMARY, RunFolder, read_summary
+from cs336_data.formats.runs import SUMMARY
+from cs336_data.pins import name_of
+from cs336_data.pipeline.folder import RunFolder
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import to_toml
 from cs336_data.pipeline.stages import duplicates
@@ -22,7 +23,7 @@ from cs336_data.pipeline.stages.select import select
 from cs336_data.pipeline.stages.tokenize import tokenize
 from cs336_data.pipeline.stages.write import write_tokens
 from cs336_data.pipeline.summary import summarise
-from cs336_data.pipeline.tasks import Executor, Progress, Runner, key_of
+from cs336_data.pipeline.tasks import Executor, Progress, Runner, code_version, key_of
 from cs336_data.text import Texts
 
 
@@ -30,10 +31,9 @@ def build_corpus(
     sources: Sequence[Source], folder: RunFolder, recipe: Recipe, executor: Executor, progress: Progress | None
 ) -> None:
     """Bring the folder's results up to date with these inputs and this pinned recipe."""
-    if any(Path(run).resolve() == folder.path.resolve() for run in recipe.earlier_runs):
+    if any(Path(name_of(run)) == folder.path.resolve() for run in recipe.earlier_runs):
         raise UsageError(f"{folder.path}: a run cannot be deduplicated against the folder that it replaces")
-    earlier = [read_summary(Path(run))["key"] for run in recipe.earlier_runs]
-    key = key_of(version("cs336-data"), sources, recipe, earlier)
+    key = key_of(code_version(), sources, recipe)
     if folder.holds(key):
         return
     Texts.of([]).strip()  # Starts numba once, here, instead of in every forked worker.

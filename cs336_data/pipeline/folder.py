@@ -1,35 +1,25 @@
 """The run folder: claiming it, publishing results into it, and clearing what is stale."""
 
 import errno
-import json
 import os
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from cs336_data.errors import DataError, UsageError
+from cs336_data.errors import DataError, UsageError, require_utf8
+from cs336_data.formats.runs import MARKER, SUMMARY, TABLES, files_of, is_run, read_summary
 
-FORMAT_VERSION = 1
-MARKER, SUMMARY, REPORT = ".cs336-data", "summary.json", "report.html"
+REPORT = "report.html"
 NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 # The summary is last: while it is absent, the other results do not count as a run.
-RESULTS = ("ledger", "documents", "sample", "recipe.toml", "train.bin", SUMMARY)
+RESULTS = (*TABLES, "recipe.toml", "train.bin", SUMMARY)
 
 
-def read_summary(run: Path) -> dict[str, Any]:
-    """The summary of a finished run."""
-    try:
-        summary = json.loads((run / SUMMARY).read_bytes())
-        version = summary["format_version"]
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-        raise UsageError(f"{run}: not a finished run (it has no readable {SUMMARY})") from None
-    if version > FORMAT_VERSION:
-        raise DataError(f"{run}: written in format {version} by a newer cs336-data; upgrade to read it")
-    return summary
+def count_files(run: Path) -> dict[str, int]:
+    return {table: len(files_of(run, table)) for table in TABLES}
 
 
 class RunFolder:
@@ -40,16 +30,17 @@ class RunFolder:
 
     def holds(self, key: str) -> bool:
         """Whether the results here are whole, and are those of the run with this key."""
-        if not all((self.path / name).exists() for name in RESULTS):
+        if not (is_run(self.path) and all((self.path / name).exists() for name in RESULTS)):
             return False
         summary = read_summary(self.path)
         size = summary["tokens"] * (2 if summary["dtype"] == "uint16" else 4)
-        return summary["key"] == key and (self.path / "train.bin").stat().st_size == size
+        whole = summary["files"] == count_files(self.path) and (self.path / "train.bin").stat().st_size == size
+        return whole and summary["key"] == key
 
     def staging(self, key: str) -> Path:
         """Where tasks put the results. Its name is new each time it is made, so no task's work is assumed in it."""
         staging = next(self.work.glob(f"staging/{key}-*"), self.work / "staging" / f"{key}-{os.urandom(6).hex()}")
-        for name in ("ledger", "documents", "sample"):
+        for name in TABLES:
             (staging / name).mkdir(parents=True, exist_ok=True)
         (staging / "train.bin").touch()
         return staging
@@ -102,10 +93,12 @@ def prune(run: str | os.PathLike[str]) -> int:
 @contextmanager
 def claim(path: Path) -> Iterator[RunFolder]:
     """Take a folder for one run at a time. It must be new, empty, or ours."""
+    require_utf8(str(path))
     if path.exists() and not path.is_dir():
         raise UsageError(f"{path}: this is a file, and a run needs a folder")
     path.mkdir(parents=True, exist_ok=True)
-    if not (path / MARKER).is_dir() and (other := next((p for p in path.iterdir() if p.name[0] != "."), None)):
+    ours = (path / MARKER).is_dir() or (is_run(path) and "rules" in read_summary(path))  # A copy may lack the marker.
+    if not ours and (other := next((p for p in path.iterdir() if p.name[0] != "."), None)):
         raise UsageError(f"{path}: it holds other files, such as {other.name}. Give a new or empty folder")
     (path / MARKER).mkdir(exist_ok=True)
     # The wait covers the moment that a killed run's workers take to notice.

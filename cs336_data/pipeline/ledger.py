@@ -8,9 +8,9 @@ from typing import Any
 
 import duckdb
 
+from cs336_data.formats.runs import TABLES, files_of
 from cs336_data.pipeline.pool import available_cpus
 
-TABLES = ("ledger", "documents", "sample")
 MOST_THREADS = 4  # They share the memory limit.
 
 
@@ -23,7 +23,7 @@ def connect(run: Path) -> duckdb.DuckDBPyConnection:
             # DuckDB makes this folder only if a query spills. Its own choice is the working directory.
             "temp_directory": str(Path(tempfile.gettempdir(), f"cs336-data-{os.urandom(6).hex()}")),
             "autoinstall_known_extensions": False,
-            "parquet_metadata_cache": True,
+            "parquet_metadata_cache": len(files_of(run, "ledger")) <= 1000,  # It is outside the memory limit.
         }
     )
     database.execute("SET enable_progress_bar = false")

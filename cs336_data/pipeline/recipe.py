@@ -1,11 +1,13 @@
 """A recipe holds every setting of a run."""
 
+from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
 from cs336_data import gopher, pins
 from cs336_data.formats import ReadOptions
+from cs336_data.formats.runs import read_summary
 from cs336_data.pipeline.filters.bad_words import BadWords
 from cs336_data.pipeline.filters.base import Filter
 from cs336_data.pipeline.filters.c4 import C4
@@ -23,6 +25,11 @@ from cs336_data.settings import Count, Settings
 from cs336_data.tokenizer import load_tokenizer, pin_tokenizer
 
 StepName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$")]
+
+
+def _pin_run(reference: str) -> str:
+    folder = Path(pins.name_of(reference)).expanduser().resolve()
+    return pins.pin(reference, str(folder), read_summary(folder, needs=("ledger", "documents"))["key"])
 
 
 class Recipe(Settings):
@@ -80,7 +87,15 @@ class Recipe(Settings):
         tokenizer = pin_tokenizer(self.output.tokenizer)
         load_tokenizer(tokenizer, end_token=self.output.end_token)
         output = self.output.model_copy(update={"tokenizer": tokenizer})
-        return self.model_copy(update={**sections, "custom": custom, "select": self.select.pinned(), "output": output})
+        return self.model_copy(
+            update={
+                **sections,
+                "custom": custom,
+                "select": self.select.pinned(),
+                "output": output,
+                "earlier_runs": tuple(map(_pin_run, self.earlier_runs)),
+            }
+        )
 
     def pins(self) -> dict[str, str]:
         """The models and files in use, by setting."""

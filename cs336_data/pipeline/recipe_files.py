@@ -40,7 +40,9 @@ def load_recipe(recipe: str | Path | Recipe = "default", overrides: Mapping[str,
         if not sections and isinstance(table.get(setting), dict) and isinstance(value, dict):
             value = table[setting] | value
         current = table.get(setting)
-        table[setting] = [value] if isinstance(current, list | tuple) and isinstance(value, str | Path) else value
+        table[setting] = (
+            [str(value)] if isinstance(current, list | tuple) and isinstance(value, str | Path | int) else value
+        )
     return _validate(settings, "override") if overrides else recipe
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from cs336_data.errors import DataError
+from cs336_data.formats.runs import FORMAT_VERSION
 from cs336_data.pipeline.filters.base import Filter
-from cs336_data.pipeline.folder import FORMAT_VERSION
+from cs336_data.pipeline.folder import count_files
 from cs336_data.pipeline.ledger import count_steps
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.sieve import INPUT_STEP
@@ -43,6 +44,7 @@ def summarise(staging: Path, recipe: Recipe, selection_steps: list[str]) -> dict
     return {
         "format_version": FORMAT_VERSION,
         **counts,
+        "files": count_files(staging),
         "warnings": warnings,
         "dtype": tokenizer.dtype.name,
         "end_token": tokenizer.end_token,

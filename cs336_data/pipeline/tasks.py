@@ -1,7 +1,7 @@
 """A task turns its arguments into one folder of files, which appears whole or not at all.
 
-The folder is named by a hash of the arguments and of the `VERSION` of the function's module. So a task whose folder
-exists is done, and resuming, caching and retrying need nothing else.
+The folder is named by a hash of the arguments and of this package's code. So a task whose folder exists is done,
+and resuming, caching and retrying need nothing else.
 """
 
 import dataclasses
@@ -9,11 +9,11 @@ import hashlib
 import json
 import os
 import shutil
-import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -21,6 +21,7 @@ from pydantic import BaseModel
 
 from cs336_data.errors import DataError
 
+ONLY_READERS = ("cli", "report", "web", "demo")
 RESULT = "result.json"
 TaskFunction = Callable[..., dict[str, Any] | None]
 Progress = Callable[[str, int, int], None]
@@ -73,6 +74,14 @@ class Executor(Protocol):
         """Stop whatever is still running."""
 
 
+@cache
+def code_version() -> str:
+    """A hash of the code that decides what tasks write. A version number would be forgotten when a kernel changes."""
+    package = Path(__file__).parents[1]
+    files = (path for path in sorted(package.rglob("*.py")) if path.relative_to(package).parts[0] not in ONLY_READERS)
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+
+
 def key_of(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, default=_describe).encode()).hexdigest()[:24]
 
@@ -113,14 +122,16 @@ class Runner:
 
     def attempt(self, stage: str, function: TaskFunction, arguments: Iterable[tuple[Any, ...]]) -> list[Done | Crashed]:
         """As `map`, but a task that crashes does not stop the others."""
-        start, version = time.monotonic(), sys.modules[function.__module__].VERSION
+        start = time.monotonic()
         (self.work / stage).mkdir(parents=True, exist_ok=True)
         arguments = list(arguments)
         # Tasks share long lists of earlier tasks, and each such object is hashed only once.
         parts = {id(part): part for each in arguments for part in each}
         keys = {identity: key_of(part) for identity, part in parts.items()}
         tasks = [
-            Task(function, each, self.work / stage / key_of(function, version, [keys[id(part)] for part in each]))
+            Task(
+                function, each, self.work / stage / key_of(function, code_version(), [keys[id(part)] for part in each])
+            )
             for each in arguments
         ]
         self.used.update(task.folder for task in tasks)

@@ -13,7 +13,7 @@ from typing import Any
 import duckdb
 
 from cs336_data.errors import DataError
-from cs336_data.pipeline.folder import read_summary
+from cs336_data.formats.runs import read_summary
 from cs336_data.pipeline.ledger import add_view, connect, literal_path
 
 Row = dict[str, Any]
@@ -105,7 +105,7 @@ def setting_key(step: str, name: str, custom_steps: Container[str]) -> str:
 @contextmanager
 def open_run(run: Location) -> Iterator[Results]:
     folder = Path(run).expanduser()
-    summary = read_summary(folder)
+    summary = read_summary(folder, needs=("ledger",))
     try:
         with connect(folder) as database:
             results = Results(folder, summary, database)

@@ -92,8 +92,13 @@ def read_reference(pinned: Sequence[str], options: ReadOptions) -> Reference:
 
 def _whole_pages(path: str, options: ReadOptions) -> Iterator[Page]:
     if path.lower().endswith(".bin"):
-        tokenizer = load_tokenizer("gpt2")
-        for record, ids in enumerate(split_documents(open_tokens(Path(path)))):
+        tokenizer, tokens = load_tokenizer("gpt2"), open_tokens(Path(path))
+        if tokenizer.end_token not in tokens:  # Decoding other ids would give nonsense, and protect nothing.
+            raise DataError(
+                f"{path}: id {tokenizer.end_token} ends no document; "
+                "is the file from another tokenizer than GPT-2's? Give its text instead"
+            )
+        for record, ids in enumerate(split_documents(tokens)):
             yield Page(record, "", tokenizer.decode(ids).encode())
         return
     try:

@@ -42,7 +42,7 @@ def command(source: str, count: int, seed: int | None, full: bool, as_csv: bool,
     A file is read from its start, or at random with --seed.
     """
     from cs336_data.formats import find_sources
-    from cs336_data.pipeline.folder import MARKER, SUMMARY
+    from cs336_data.formats.runs import MARKER, SUMMARY
 
     if Path(source).is_dir() and not any((Path(source) / name).exists() for name in (MARKER, SUMMARY)):
         source = find_sources([source])[0].location

@@ -89,7 +89,7 @@ def _read(file: str) -> str:
 def _judge(
     run: Path | None, url: str, text: str, recipe: str | None, overrides: dict[str, Any], show: bool, as_json: bool
 ) -> None:
-    from cs336_data.pipeline.folder import read_summary
+    from cs336_data.formats.runs import read_summary
     from cs336_data.report.judging import judge_text
 
     if run:
@@ -119,6 +119,8 @@ def _print_found(found: dict[str, Any], shown: list[dict[str, Any]], texts: dict
             outcome = f"which {other['step']} then removed" if other["step"] else "which was kept"
             name = "a page of an earlier run" if other["earlier_run"] else one_line(other["url"])
             say(f"  It gave way to {name}{likeness}, {outcome} (id {other['id']}).")
+            if other["earlier_run"]:
+                say(f"  To see it: cs336-data why EARLIER_RUN --id {other['id']}")
         if page["lines_removed"]:
             say(f"  Line dedup took out {page['lines_removed']:,} of its lines.")
         say(f"  Record {page['record']} of {one_line(page['source'])}; id {page['id']}.")

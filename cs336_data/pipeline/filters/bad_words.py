@@ -23,7 +23,7 @@ class BadWords(Filter):
     """Words and phrases."""
     files: tuple[str, ...] = ()
     """Files of more, one to a line."""
-    max_bad_words: int = Field(0, ge=0)
+    max_bad_words: int = Field(default=0, ge=0)
     """Drop a page with more occurrences than this."""
 
     def measure(self, pages: Pages) -> Measured:

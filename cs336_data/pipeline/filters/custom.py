@@ -24,9 +24,10 @@ def _reference_to(function: Any) -> Any:
         return function
     module = inspect.getmodule(function)
     file = getattr(module, "__file__", None)
-    if module is None or file is None or getattr(module, getattr(function, "__name__", ""), None) is not function:
+    name = getattr(function, "__name__", "")
+    if module is None or file is None or getattr(module, name, None) is not function:
         raise ValueError("define the function at the top level of a .py file")
-    return f"{module.__name__ if '.' in module.__name__ else file}:{function.__name__}"
+    return f"{module.__name__ if '.' in module.__name__ else file}:{name}"
 
 
 class Custom(Filter):
@@ -43,11 +44,18 @@ class Custom(Filter):
     def measure(self, pages: Pages) -> Measured:
         function = _load(self.function)
         wants_url = "url" in inspect.signature(function).parameters
-        values, rejected = np.empty(len(pages.texts)), np.empty(len(pages.texts), np.bool_)
+        bounded = math.isfinite(self.min) or math.isfinite(self.max)
+        values, rejected = np.full(len(pages.texts), np.nan), np.zeros(len(pages.texts), np.bool_)
         for row, (text, url) in enumerate(zip(pages.texts.strings(), pages.urls, strict=True)):
+            if not text.strip():
+                continue  # Only the sample gets here, since it has every step measure pages that are already gone.
             try:
                 result = function(text, url=url) if wants_url else function(text)
                 values[row], rejected[row] = float(result), result is False or result is np.False_
+                if math.isnan(values[row]):
+                    raise ValueError("it returned NaN, which no bound would remove")
+                if not (bounded or isinstance(result, bool | np.bool_)):
+                    raise ValueError(f"it returned {result!r}; return True or False, or set min or max")
             except Exception as error:
                 page = url or repr(text[:60])
                 raise DataError(f"{pins.name_of(self.function)} failed on {page}: {error!r}") from error

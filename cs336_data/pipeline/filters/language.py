@@ -69,6 +69,7 @@ class Language(Filter):
         for code in self.keep:
             if code not in known:
                 near = [label for label in known if code.lower() in header_codes().get(label, [])[:1]]
+                near += [label for label in known if label == code.lower()[:2]]
                 near += difflib.get_close_matches(code.lower(), known, n=1, cutoff=0.4)
                 hint = f"Did you mean '{near[0]}'?" if near else f"It knows {', '.join(sorted(known))}."
                 raise UsageError(f"language.keep: the language model has no code '{code}'. {hint}")

@@ -15,7 +15,7 @@ class Pii(Filter):
     replace_with: Literal["sentinels", "stand-ins"] = "sentinels"
     """`sentinels` writes markers such as |||EMAIL_ADDRESS|||; `stand-ins` writes reserved values such as
     name@example.com, which read as ordinary text."""
-    max_contact_share: float = Field(0.3, ge=0, le=1)
+    max_contact_share: float = Field(default=0.3, ge=0, le=1)
     """Drop a page if more than this share of its bytes are such details: a directory, or a leaked list."""
 
     def measure(self, pages: Pages) -> Measured:

@@ -21,7 +21,6 @@ from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.text import Texts
 from cs336_data.urls import canonical
 
-VERSION = 2
 LEAST_ROWS, MOST_ROWS = 250_000, 8_000_000
 LOST = np.uint64(2)
 """The rank of a line that has lost within its own shard. True ranks are odd, or 0."""

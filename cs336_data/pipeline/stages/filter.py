@@ -19,7 +19,6 @@ from cs336_data.pipeline.shards import Shard, write_table
 from cs336_data.pipeline.tasks import Crashed, Done, Runner
 from cs336_data.text import NEWLINE, Texts
 
-VERSION = 1
 # A shard ends at whichever comes first, so that a later task can hold one in memory whatever the input's size.
 SHARD_BYTES, SHARD_LINES, SHARD_PAGES = 64 << 20, 2_000_000, 200_000
 
@@ -101,7 +100,7 @@ class ShardWriter:
 def _filter_input(
     folder: Path, source: Source, options: ReadOptions, filters: Mapping[str, Filter], sample_pages: int
 ) -> dict[str, Any]:
-    writer, sampler, damage = ShardWriter(folder), Sampler(sample_pages), []
+    writer, sampler, damage = ShardWriter(folder), Sampler(sample_pages), list[str]()
     for pages in batches_of(_until_damage(read_pages(source.location, options), damage)):
         batch = Batch(pages)
         sifted = batch.sift(filters)

@@ -10,8 +10,6 @@ from cs336_data.selection.scorers.base import Scorer
 from cs336_data.selection.scorers.neural import ModelScorer, ReducibleLoss
 from cs336_data.selection.small_model import SmallModel, copy_checkpoint, train_model, tune_model
 
-VERSION = 1
-
 
 def pool_sample(samples: Sequence[Done], size: int) -> Examples:
     folders = sorted(path for done in samples for path in done.folder.iterdir() if path.is_dir())

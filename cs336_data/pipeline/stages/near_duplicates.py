@@ -20,14 +20,13 @@ from cs336_data.pipeline.stages.duplicates import Removal, emit_keys
 from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.text import offsets_of
 
-VERSION = 1
 STAGE = "near_duplicates"
 LEADERS = 8
 """A page is compared with at most this many others in each bucket. Smaller buckets are compared in full."""
 MOST_ROWS = 2_000_000  # Each can become LEADERS pairs.
 LEAST_BYTES, MOST_BYTES = 32 << 20, 1 << 30
 NO_LEADER = np.uint64(2**64 - 1)
-PAGE_COLUMNS = SERIAL, RANK, ID, START, COUNT = range(5)
+SERIAL, RANK, ID, START, COUNT = range(5)
 
 
 def find_near_copies(runner: Runner, shards: Sequence[Shard], removals: Sequence[Removal], recipe: Recipe) -> Removal:

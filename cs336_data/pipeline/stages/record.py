@@ -16,7 +16,6 @@ from cs336_data.pipeline.stages.select import Chosen
 from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.text import offsets_of
 
-VERSION = 1
 FIRST_COLUMNS = ("id", "source", "record", "url", "domain", "step", "reason", "tokens", "copies", "offsets")
 DOCUMENTS = pa.schema({"id": pa.uint64(), "url": pa.string(), "text": pa.large_string(), "metadata": pa.large_string()})
 

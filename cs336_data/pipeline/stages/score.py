@@ -23,7 +23,6 @@ from cs336_data.selection.scorers.base import Evidence, Scorer
 from cs336_data.selection.scorers.neural import ModelScorer
 from cs336_data.tokenizer import load_tokenizer
 
-VERSION = 2
 SLOW_SCORER_PAGES = 1000  # Enough to find the mean and the spread of its scores.
 
 

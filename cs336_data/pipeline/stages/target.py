@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from cs336_data.c4 import without_citations
 from cs336_data.formats import ReadOptions
 from cs336_data.kernels import Ints, mix
 from cs336_data.pipeline.filters.base import Filter, Pages
@@ -23,7 +24,6 @@ from cs336_data.selection.target import Reference, held_out, read_reference
 from cs336_data.text import Texts
 from cs336_data.tokenizer import load_tokenizer
 
-VERSION = 1
 MOST_QUOTED = 10
 FILE, RECORD, WORDS = range(3)
 
@@ -102,7 +102,10 @@ def _protect(
 ) -> dict[str, Any]:
     texts = joined([target.texts, excluded.texts]) if excluded.paths else target.texts
     originals = np.arange(len(texts))
-    # A page's contact details are masked by now, so a quotation that holds some matches only a masked original.
+    # By now a page has lost its citation marks and contact details, and so matches only an original that has too.
+    plain = without_citations(texts)
+    if (changed := plain.sizes < texts.sizes).any():
+        texts, originals = joined([texts, plain.take(changed)]), np.append(originals, originals[changed])
     if isinstance(pii, Pii) and (measured := pii.measure(_plain_pages(texts))).texts is not None:
         changed = measured.values["contact_share"] > 0
         texts, originals = joined([texts, measured.texts.take(changed)]), np.append(originals, originals[changed])

@@ -19,8 +19,6 @@ from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.text import BATCH_BYTES, Texts, offsets_of, slices_of, sums_of
 from cs336_data.tokenizer import Tokens, load_tokenizer
 
-VERSION = 2
-
 
 @dataclass(frozen=True)
 class Documents:

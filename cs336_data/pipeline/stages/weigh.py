@@ -25,7 +25,6 @@ from cs336_data.selection.examples import load_arrays, save_arrays
 from cs336_data.text import Texts
 from cs336_data.urls import host_of
 
-VERSION = 3
 BORDERLINE = 0.15, 0.4  # Of `harm_score`: on either side of the harm step's default cut.
 NOISE, ROUNDING, PLACE = 2, 3, 4  # Seeds that make more draws from a page's own.
 

@@ -18,7 +18,6 @@ from cs336_data.pipeline.stages.select import Chosen
 from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.text import Texts, offsets_of
 
-VERSION = 1
 LEAST_TOKENS, MOST_TOKENS = 8 << 20, 96 << 20
 MARKS_PER_SLICE = 64
 KEY, SERIAL, LENGTH, START = range(4)
@@ -54,13 +53,12 @@ def _copies_of(chosen: Chosen, order: str, seed: int) -> tuple[Hashes, Hashes, I
     indexes, copies = documents.indexes(), choices["copies"].to_numpy()
     serials, positions = documents.shard.serials(indexes), mix(documents.shard.ranks(seed)[indexes])
     if "position" in choices.column_names:
-        positions = (choices["position"].to_numpy() * 2.0**40).astype(np.uint64) << np.uint64(
-            24
-        ) | positions >> np.uint64(40)
+        chosen_places = (choices["position"].to_numpy() * 2.0**40).astype(np.uint64)
+        positions = chosen_places << np.uint64(24) | positions >> np.uint64(40)  # The seeded draw breaks ties.
     elif order == "input":
-        positions = serials
+        positions = serials * copies.astype(np.uint64)  # `sort_keys` divides by the copies.
     offsets = documents.tokens()[1]
-    return sort_keys(positions, copies), *(np.repeat(column, copies) for column in (serials, offsets[:-1], offsets[1:]))
+    return sort_keys(positions, copies), serials.repeat(copies), offsets[:-1].repeat(copies), offsets[1:].repeat(copies)
 
 
 def _write_in_order(file: Any, data: Bytes, starts: Ints, ends: Ints) -> None:

@@ -1,0 +1,38 @@
+"""Recognising a run folder, and checking that it is whole."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from cs336_data.errors import DataError, UsageError
+
+FORMAT_VERSION = 1
+MARKER, SUMMARY = ".cs336-data", "summary.json"
+TABLES = ("ledger", "documents", "sample")
+
+
+def is_run(folder: Path) -> bool:
+    try:
+        summary = json.loads((folder / SUMMARY).read_bytes())
+    except (OSError, ValueError):
+        return False
+    return isinstance(summary, dict) and "format_version" in summary
+
+
+def files_of(run: Path, table: str) -> list[Path]:
+    return sorted((run / table).glob("[!.]*.parquet"))
+
+
+def read_summary(run: Path, *, needs: tuple[str, ...] = ()) -> dict[str, Any]:
+    """The summary of a finished run, in which no file of the tables named by `needs` may be missing."""
+    if not is_run(run):
+        raise UsageError(f"{run}: not a finished run (it has no readable {SUMMARY})")
+    summary = json.loads((run / SUMMARY).read_bytes())
+    if summary["format_version"] > FORMAT_VERSION:
+        raise DataError(
+            f"{run}: written in format {summary['format_version']} by a newer cs336-data; upgrade to read it"
+        )
+    for table, written in summary.get("files", {}).items():
+        if table in needs and (found := len(files_of(run, table))) != written:
+            raise DataError(f"{run / table}: it holds {found} files where the run wrote {written}. Repeat the run")
+    return summary
