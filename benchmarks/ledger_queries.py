@@ -14,6 +14,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from measure import CS336_DATA, measure, print_table
 
+from cs336_data.pipeline.folder import count_files
 from cs336_data.pipeline.ledger import connect, count_steps
 
 PAGES_A_SHARD = 26_800
@@ -60,7 +61,7 @@ def enlarge(run: Path, large: Path, rows: int) -> None:
                 labels = [name for name in ("source", "domain", "step", "reason") if table == "ledger"]
                 options = {"compression": "zstd", "use_dictionary": labels, "write_statistics": ["id"]}
                 pq.write_table(data, large / table / f"{shard:06}.parquet", **options)
-    summary |= count_steps(large, [step["name"] for step in summary["steps"]])
+    summary |= count_steps(large, [step["name"] for step in summary["steps"]]) | {"files": count_files(large)}
     (large / "summary.json").write_text(json.dumps(summary))
 
 

@@ -13,7 +13,7 @@ from tests.network import exit_status
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.toml"))
 KEPT = (
     "The ferry leaves the north pier at noon, and the crossing takes about an hour when the sea is calm. "
-    "Most passengers stay on deck to watch for seals near the outer rocks. In winter there are only two sailings a week, "
+    "Most passengers stay on deck to watch for seals near the outer rocks. In winter there are two sailings a week, "
     "so islanders plan their shopping with some care and often carry parcels for their neighbours."
 )
 

@@ -1,5 +1,7 @@
 """The `cs336-data` command. Each module in `verbs/` defines one `command`, and imports the library only when run."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -28,6 +30,9 @@ def cli() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Walking the libraries' objects, as they load and again at exit, takes a sixth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         cli(arguments, prog_name="cs336-data")
     except (DataError, OSError) as error:
