@@ -132,7 +132,7 @@ def test_no_contact_detail_is_anywhere_in_the_file(hostile_run, tmp_path, recipe
 
 
 def odd_score(text):
-    return {0: float("nan"), 1: float("inf")}.get(len(text) % 7, -len(text) / 1000)
+    return {0: -float("inf"), 1: float("inf")}.get(len(text) % 7, -len(text) / 1000)
 
 
 def test_unusual_runs_get_a_page(visit, tmp_path):

@@ -39,8 +39,17 @@ def main(configs: Path | None = None) -> None:
             from omegaconf import OmegaConf
 
             print(OmegaConf.to_yaml(config), end="")
-        elif not _train(config):
-            sys.exit(STOPPED_EARLY)
+        else:
+            _exit(0 if _train(config) else STOPPED_EARLY)
+
+
+def _exit(status: int) -> None:
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        # All is saved by now. A gloo thread that frees its last tensor while Python shuts down aborts the process.
+        sys.stdout.flush()
+        os._exit(status)
+    if status:
+        sys.exit(status)
 
 
 def compose_config(name: str, overrides: Sequence[str], *, folder: Path | None = None) -> Config:
