@@ -69,10 +69,10 @@ def run(
     sources = find_sources(_listed(inputs), skip=path)
     settings = settings.pinned()
     read = [*(source.location for source in sources), *map(name_of, settings.select.target + settings.select.exclude)]
-    if inside := next(
-        (name for name in read if not is_url(name) and Path(name).resolve().is_relative_to(path.resolve())), None
-    ):
-        raise UsageError(f"{path}: it holds the input {inside}. Give a new or empty folder")
+    real = path.resolve()
+    for name in read:
+        if not is_url(name) and Path(name).resolve().is_relative_to(real):
+            raise UsageError(f"{path}: it holds the input {name}. Give a new or empty folder")
     with claim(path) as folder:
         build_corpus(sources, folder, settings, executor or Pool(workers), progress)
         if not (path / REPORT).exists():

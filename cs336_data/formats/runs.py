@@ -11,12 +11,16 @@ MARKER, SUMMARY = ".cs336-data", "summary.json"
 TABLES = ("ledger", "documents", "sample")
 
 
-def is_run(folder: Path) -> bool:
+def _summary_of(folder: Path) -> dict[str, Any] | None:
     try:
         summary = json.loads((folder / SUMMARY).read_bytes())
     except (OSError, ValueError):
-        return False
-    return isinstance(summary, dict) and "format_version" in summary
+        return None
+    return summary if isinstance(summary, dict) and "format_version" in summary else None
+
+
+def is_run(folder: Path) -> bool:
+    return _summary_of(folder) is not None
 
 
 def files_of(run: Path, table: str) -> list[Path]:
@@ -25,9 +29,8 @@ def files_of(run: Path, table: str) -> list[Path]:
 
 def read_summary(run: Path, *, needs: tuple[str, ...] = ()) -> dict[str, Any]:
     """The summary of a finished run, in which no file of the tables named by `needs` may be missing."""
-    if not is_run(run):
+    if (summary := _summary_of(run)) is None:
         raise UsageError(f"{run}: not a finished run (it has no readable {SUMMARY})")
-    summary = json.loads((run / SUMMARY).read_bytes())
     if summary["format_version"] > FORMAT_VERSION:
         raise DataError(
             f"{run}: written in format {summary['format_version']} by a newer cs336-data; upgrade to read it"

@@ -71,7 +71,10 @@ class Recipe(Settings):
         """The enabled filters in order, by step name, with the settings that follow from the languages kept."""
         steps: dict[str, Filter] = {}
         for name, section in self:
-            steps |= self.custom if name == "custom" else {name: section} if isinstance(section, Filter) else {}
+            if name == "custom":
+                steps |= self.custom
+            elif isinstance(section, Filter):
+                steps[name] = section
         languages = list(self.language.keep) if self.language.enabled else []
         if not self.language_header.keep:
             inherited = {"keep": languages} if languages else {"enabled": False}

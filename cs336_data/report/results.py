@@ -13,7 +13,7 @@ from typing import Any
 import duckdb
 
 from cs336_data.errors import DataError
-from cs336_data.formats.runs import read_summary
+from cs336_data.formats.runs import files_of, read_summary
 from cs336_data.pipeline.ledger import add_view, connect, literal_path
 
 Row = dict[str, Any]
@@ -61,7 +61,7 @@ class Results:
         if unknown := wanted - self._shards.keys():
             self.find(f"SELECT id, filename FROM filed WHERE {among(unknown)}")
         # The tables' files are named by shard, and an input's sample by the first of its shards.
-        names = sorted(path.name for path in (self.folder / table).glob("*.parquet"))
+        names = [path.name for path in files_of(self.folder, table)]
         places = {bisect_right(names, self._shards[each]) for each in wanted & self._shards.keys()} - {0}
         if not places:
             return {}
@@ -74,7 +74,7 @@ class Results:
         add_view(self._database, name, other.folder / "ledger")
 
     def has(self, table: str) -> bool:
-        return any((self.folder / table).glob("*.parquet"))
+        return bool(files_of(self.folder, table))
 
     @cached_property
     def columns(self) -> list[str]:
