@@ -83,6 +83,9 @@ def compare(
     except TrainerError as error:
         raise DataError(str(error)) from error
 
+    if configs[0].training.sampler == "random":
+        ordered = [corpus.folder for corpus in corpora if corpus.recipe["select"]["curriculum"] != "none"]
+        warnings += [f"{folder} has a curriculum, which counts only with --set sampler=in_order" for folder in ordered]
     training, tokens = configs[0].training, np.bincount(owners, minlength=len(files))
     windows = training.train_steps * training.train_batch_size * training.gradient_accumulation_steps
     return {

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 import statistics
 
 import pytest
@@ -45,6 +46,16 @@ def test_the_corpus_on_the_targets_topic_wins(folder, tmp_path):
     assert f"{folder / 'sea'} may contain" not in done.stderr
     assert (tmp_path / "losses.png").read_bytes().startswith(b"\x89PNG")
     assert f"{best['loss']:.4f}" in CliRunner().invoke(cli, arguments).stdout
+
+
+def test_a_curriculum_under_random_windows_is_pointed_out(folder, tmp_path):
+    ordered = shutil.copytree(folder / "sea", tmp_path / "ordered")
+    recipe = (ordered / "recipe.toml").read_text()
+    (ordered / "recipe.toml").write_text(recipe.replace('curriculum = "none"', 'curriculum = "easy_to_hard"'))
+    for sampler, count in (("random", 1), ("in_order", 0)):
+        settings = TINY | {"train_steps": 1, "sampler": sampler}
+        warnings = compare([folder / "sea", ordered], seeds=[0, 1], model="laptop", settings=settings)["warnings"]
+        assert sum("has a curriculum" in warning for warning in warnings) == count
 
 
 @pytest.mark.parametrize(

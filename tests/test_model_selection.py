@@ -100,6 +100,26 @@ def test_planted_pages_are_found(scorer, better, worse, first):
     assert first.summary["selection"]["models"][scorer]["training_seconds"] > 0
 
 
+def test_a_small_pool_is_read_twice_at_most_in_smaller_batches(folder, tmp_path):
+    shape = {key: value for key, value in TINY.items() if key != "train_steps"} | {"train_batch_size": 512}
+    overrides = settings_in(folder, scorers=["model_perplexity"], **{"model.settings": shape})
+    told = []
+    result = run(
+        folder / "crawl.jsonl",
+        tmp_path,
+        recipe="tokenize-only",
+        overrides=overrides,
+        progress=lambda *a: told.append(a),
+    )
+    trained = result.summary["selection"]["models"]["model_perplexity"]["trained_tokens"]
+    assert trained == pytest.approx(2 * result.summary["selection"]["copies"]["pool_tokens"], rel=0.02)
+    steps = [(done, total) for name, done, total in told if name == "training steps"]
+    assert len(steps) > 5 and steps[-1][0] == steps[-1][1] > 90
+    assert (
+        column(result, "select_model_perplexity", "farm")[:, None] > column(result, "select_model_perplexity", "noise")
+    ).all()
+
+
 def test_the_ledger_holds_the_checkpoints_losses(first, folder):
     tokenizer = load_tokenizer(str(folder / "tokenizer.json"))
     ids = np.insert(tokenizer.encode(Texts.of(pages_about("sea", 1, seed=1)))[0], 0, tokenizer.end_token)
@@ -208,6 +228,7 @@ def test_a_killed_training_goes_on_and_the_driver_never_imports_torch(folder, tm
         ({"curriculum": "easy_to_hard", "scorers": ["match"]}, "needs model_perplexity in select.scorers"),
         ({"curriculum": "influence_stages"}, "needs select.oversize = 1"),
         ({"model.settings": {"train_stepz": 3}}, "no setting is named 'train_stepz'"),
+        ({"self_influence.layers": [2]}, "the model has layers 0 to 1, and no layer 2"),
         ({"model.checkpoint": "absent"}, "absent: not a checkpoint"),
     ],
 )

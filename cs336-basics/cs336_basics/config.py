@@ -1,6 +1,7 @@
 """The settings of a run. The defaults are the course's frozen ones, and a preset lists what it changes."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,13 @@ class ModelConfig:
     num_layers: int = 12
     num_heads: int = 12
     rope_theta: float = 10000.0
+
+
+def layer_numbers(model: ModelConfig, layers: Sequence[int]) -> list[int]:
+    """The distinct blocks that `layers` names, from 0 or from -1 backwards."""
+    if wrong := [layer for layer in layers if not -model.num_layers <= layer < model.num_layers]:
+        raise TrainerError(f"the model has layers 0 to {model.num_layers - 1}, and no layer {wrong[0]}")
+    return sorted({layer % model.num_layers for layer in layers})
 
 
 @dataclass(slots=True)

@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cs336_basics.config import layer_numbers
 from cs336_basics.devices import computing_on, to_device
-from cs336_basics.errors import TrainerError
 from cs336_basics.fused import rows_of_logits
 from cs336_basics.model import NORM_EPSILON, TransformerLM
 
@@ -30,10 +30,8 @@ def measure_documents(model: TransformerLM, documents: Sequence[np.ndarray], *, 
 
     `layers` numbers the model's blocks from 0, or from -1 backwards.
     """
-    depth, context = len(model.layers), model.config.context_length
-    if wrong := [layer for layer in layers if not -depth <= layer < depth]:
-        raise TrainerError(f"the model has layers 0 to {depth - 1}, and no layer {wrong[0]}")
-    blocks = [model.layers[layer] for layer in sorted({layer % depth for layer in layers})]
+    context = model.config.context_length
+    blocks = [model.layers[layer] for layer in layer_numbers(model.config, layers)]
     parts = [part for block in blocks for part in block.modules() if isinstance(part, nn.Linear | nn.RMSNorm)]
     losses, norms = [np.empty(0, np.float32)], [np.empty(0, np.float32)]
     with computing_on(model.device), torch.set_grad_enabled(bool(parts)):

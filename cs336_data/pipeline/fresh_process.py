@@ -10,16 +10,20 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from multiprocessing.connection import Connection, Pipe
 
 from cs336_data.pipeline.pool import ATTEMPTS, Outcome, attempt, death_by, follow_driver
-from cs336_data.pipeline.tasks import Crashed, Task
+from cs336_data.pipeline.tasks import Crashed, Progress, Task
+
+_driver: ContextVar[Connection] = ContextVar("driver")
 
 
 class FreshProcess:
     """Not multiprocessing's `spawn`, which would run a user's script again unless it has a main guard."""
 
-    def __init__(self) -> None:
+    def __init__(self, progress: Progress | None) -> None:
+        self._progress = progress or (lambda *_: None)
         self._started: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     def run(self, stage: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Crashed | None]]:
@@ -34,11 +38,11 @@ class FreshProcess:
 
     def _attempt(self, task: Task) -> Outcome:
         process, connection = self._started = self._started or _start()
-        try:
-            connection.send(task)
-            return connection.recv()
-        except (EOFError, ConnectionError):
-            return death_by(process.wait())
+        for message in _replies(connection, task):
+            if not isinstance(message, tuple):
+                return message
+            self._progress(*message)
+        return death_by(process.wait())
 
     def close(self) -> None:
         if self._started:
@@ -46,6 +50,14 @@ class FreshProcess:
             process.kill()
             process.wait()
             connection.close()
+
+
+def _replies(connection: Connection, task: Task) -> Iterator[Outcome | tuple[str, int, int]]:
+    """Any progress, and then the outcome. They end if the process dies."""
+    with suppress(EOFError, ConnectionError):
+        connection.send(task)
+        while True:
+            yield connection.recv()
 
 
 def _start() -> tuple[subprocess.Popen[bytes], Connection]:
@@ -56,7 +68,12 @@ def _start() -> tuple[subprocess.Popen[bytes], Connection]:
     try:
         with theirs:
             return subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(os.getpid())],
+                [
+                    sys.executable,
+                    "-P",
+                    "-c",
+                    f"from {__name__} import _serve; _serve({theirs.fileno()}, {os.getpid()})",
+                ],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=environment | {"PYTHONPATH": os.pathsep.join(sys.path)},
@@ -65,12 +82,14 @@ def _start() -> tuple[subprocess.Popen[bytes], Connection]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
+def report_progress(name: str, done: int, total: int) -> None:
+    """For a task in the new process: one training can take an hour."""
+    _driver.get().send((name, done, total))
+
+
 def _serve(descriptor: int, driver: int) -> None:
     follow_driver(driver)
     with Connection(descriptor) as connection, suppress(EOFError):
+        _driver.set(connection)
         while True:
             connection.send(attempt(connection.recv()))
-
-
-if __name__ == "__main__":
-    _serve(*map(int, sys.argv[1:]))

@@ -25,7 +25,7 @@ ONLY_READERS = ("cli", "report", "web", "demo")
 RESULT = "result.json"
 TaskFunction = Callable[..., dict[str, Any] | None]
 Progress = Callable[[str, int, int], None]
-"""Called with a stage's name, its finished tasks and all its tasks."""
+"""Called with a stage's name, its finished tasks and all its tasks; and likewise for the steps of a training."""
 
 
 @dataclass(frozen=True)

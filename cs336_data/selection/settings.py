@@ -132,5 +132,5 @@ class Select(Settings):
         texts = {"target": pin_texts(self.target), "exclude": pin_texts(self.exclude)}
         scorers: dict[str, Settings] = {name: scorer.pinned() for name, scorer in self.scorers_in_use().items()}
         if any(isinstance(scorer, ModelScorer) for scorer in scorers.values()):
-            scorers["model"] = self.model.pinned()
+            scorers["model"] = self.model.pinned(self.self_influence.layers if "self_influence" in scorers else ())
         return self.model_copy(update={**texts, **scorers, "host_files": tuple(map(pins.pin_file, self.host_files))})

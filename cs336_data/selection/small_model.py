@@ -6,8 +6,9 @@ Torch is imported only inside the functions that need it, and the driver calls n
 import hashlib
 import math
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from cs336_basics.config import Config, check, preset
+from cs336_basics.config import Config, check, layer_numbers, preset
 from cs336_basics.errors import TrainerError
 from cs336_data import pins
 from cs336_data.errors import DataError, UsageError
@@ -29,6 +30,9 @@ CHECKPOINT_FILES = "model_config.json", "model.pt"
 VOCABULARY_PADDING = 128
 TUNING_WARMUP = 0.1
 CPU_RESUME_INTERVAL = 100
+# A model that has learnt the sample by heart no longer tells noise from prose.
+MOST_PASSES = 2
+LEAST_STEPS = 100
 
 
 class SmallModel(Settings):
@@ -43,11 +47,14 @@ class SmallModel(Settings):
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     """cpu, cuda, cuda:N, or auto for a GPU if there is one."""
 
-    def pinned(self) -> Self:
+    def pinned(self, layers: Sequence[int] = ()) -> Self:
+        """`layers` are those that a scorer will ask for, so that a wrong one is refused before the training."""
         if find_spec("torch") is None:
             raise UsageError("a scorer that asks a model needs the train extra: pip install 'cs336-data[train]'")
-        self.config()
+        config = self.config()
         if not self.checkpoint:
+            with _as_ours(UsageError):
+                layer_numbers(config.model, layers)
             return self
         folder = Path(pins.name_of(self.checkpoint)).expanduser().absolute()
         return self.model_copy(update={"checkpoint": _pin_checkpoint(self.checkpoint, folder, folder)})
@@ -101,27 +108,45 @@ def copy_checkpoint(pin: str, folder: Path, vocabulary_size: int) -> None:
     _pin_checkpoint(pin, source, folder)
 
 
-def train_model(config: Config, examples: Examples, folder: Path, state: Path) -> None:
-    """Write a checkpoint into `folder`. A stopped training goes on from what it left in `state`."""
-    _train(config, examples, folder, state, None)
+@dataclass(frozen=True)
+class Job:
+    """A training writes its checkpoint into `folder`. If stopped, it goes on from what it left in `state`."""
+
+    folder: Path
+    state: Path
+    progress: Callable[[int, int], None]
+    """Called with the steps done, and all steps."""
 
 
-def tune_model(
-    config: Config, base: Path, examples: Examples, folder: Path, state: Path, *, passes: float, rate: float
-) -> None:
+def train_model(model: SmallModel, examples: Examples, job: Job, *, vocabulary_size: int, seed: int) -> int:
+    """Returns the number of tokens trained on."""
+    config = model.config(vocab_size=vocabulary_size, seed=seed)
+    if not any(key.endswith("train_steps") for key in model.settings):
+        _shorten(config, MOST_PASSES * examples.lengths.sum())
+    return _train(config, examples, job, None)
+
+
+def tune_model(config: Config, base: Path, examples: Examples, job: Job, *, passes: float, rate: float) -> int:
     """As `train_model`, from the weights in `base`, at a share of the learning rate and for no more steps."""
     from cs336_basics.checkpoint import load_model
 
     with _as_ours():
         model = load_model(base, device="cpu")
     config.model, training = model.config, config.training
-    per_step = training.train_batch_size * training.gradient_accumulation_steps * model.config.context_length
-    training.train_steps = min(training.train_steps, math.ceil(passes * examples.lengths.sum() / per_step))
+    _shorten(config, passes * examples.lengths.sum())
     training.lr, training.warmup_ratio = training.lr * rate, TUNING_WARMUP
-    _train(config, examples, folder, state, model.state_dict())
+    return _train(config, examples, job, model.state_dict())
 
 
-def _train(config: Config, examples: Examples, folder: Path, state: Path, weights: Mapping[str, Any] | None) -> None:
+def _shorten(config: Config, tokens: float) -> None:
+    """Train on no more than about this many tokens. Batches shrink before the steps get too few to learn from."""
+    training = config.training
+    windows = math.ceil(tokens / (config.model.context_length * training.gradient_accumulation_steps))
+    training.train_batch_size = min(training.train_batch_size, math.ceil(windows / LEAST_STEPS))
+    training.train_steps = min(training.train_steps, math.ceil(windows / training.train_batch_size))
+
+
+def _train(config: Config, examples: Examples, job: Job, weights: Mapping[str, Any] | None) -> int:
     from cs336_basics.devices import find_device
     from cs336_basics.train import train
 
@@ -129,16 +154,18 @@ def _train(config: Config, examples: Examples, folder: Path, state: Path, weight
         raise UsageError(f"the trainer reads uint16 ids, and this tokenizer has {config.model.vocab_size:,} tokens")
     with _as_ours():
         kind = find_device(config.training.device).type
-        output = config.paths.model_output = state / kind
+        output = config.paths.model_output = job.state / kind
         if kind == "cpu":
             config.training.resume_interval = min(config.training.resume_interval, CPU_RESUME_INTERVAL)
-        tokens = config.paths.train_bin = folder / "train.bin"
+        tokens = config.paths.train_bin = job.folder / "train.bin"
         _shuffled_windows(examples, config).astype("<u2").tofile(tokens)
-        train(config, initial_weights=weights)
+        job.progress(0, steps := config.training.train_steps)
+        result = train(config, initial_weights=weights, on_metric=lambda metric: job.progress(metric.step, steps))
     tokens.unlink()
     for file in reversed(CHECKPOINT_FILES):  # The weights first: without them, `state` counts as empty.
-        (output / file).replace(folder / file)
-    shutil.rmtree(state)
+        (output / file).replace(job.folder / file)
+    shutil.rmtree(job.state)
+    return result.record.tokens
 
 
 def _shuffled_windows(examples: Examples, config: Config) -> np.ndarray:

@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
+from cs336_data.pipeline.fresh_process import report_progress
 from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.selection.examples import Examples
 from cs336_data.selection.scorers.base import Scorer
 from cs336_data.selection.scorers.neural import ModelScorer, ReducibleLoss
-from cs336_data.selection.small_model import SmallModel, copy_checkpoint, train_model, tune_model
+from cs336_data.selection.small_model import Job, SmallModel, copy_checkpoint, train_model, tune_model
 
 
 def pool_sample(samples: Sequence[Done], size: int) -> Examples:
@@ -47,27 +49,27 @@ def train_models(
     return checkpoints
 
 
-def _state_of(folder: Path) -> Path:
-    """A task's own folder is lost if it is killed. This one is named by the task's key, and outlasts it."""
-    return folder.with_name(f"{folder.name.partition('.')[0]}.state")
+def _job(folder: Path, title: str) -> Job:
+    """A task's own folder is lost if it is killed. The state's is named by the task's key, and outlasts it."""
+    return Job(folder, folder.with_name(f"{folder.name.partition('.')[0]}.state"), partial(report_progress, title))
 
 
 def _copy(folder: Path, pin: str, vocabulary_size: int) -> dict[str, float]:
     copy_checkpoint(pin, folder, vocabulary_size)
-    return {"seconds": 0.0}
+    return {"tokens": 0, "seconds": 0.0}
 
 
 def _train(
     folder: Path, model: SmallModel, samples: Sequence[Done], size: int, vocabulary_size: int, seed: int
 ) -> dict[str, float]:
-    start, config = time.monotonic(), model.config(vocab_size=vocabulary_size, seed=seed)
-    train_model(config, pool_sample(samples, size), folder, _state_of(folder))
-    return {"seconds": time.monotonic() - start}
+    start, pool = time.monotonic(), pool_sample(samples, size)
+    tokens = train_model(model, pool, _job(folder, "training steps"), vocabulary_size=vocabulary_size, seed=seed)
+    return {"tokens": tokens, "seconds": time.monotonic() - start}
 
 
 def _tune(
     folder: Path, model: SmallModel, base: Done, prepared: Done, size: int, passes: float, rate: float, seed: int
 ) -> dict[str, float]:
-    start, target = time.monotonic(), target_sample(prepared, size)
-    tune_model(model.config(seed=seed), base.folder, target, folder, _state_of(folder), passes=passes, rate=rate)
-    return {"seconds": time.monotonic() - start}
+    start, target, job = time.monotonic(), target_sample(prepared, size), _job(folder, "tuning steps")
+    tokens = tune_model(model.config(seed=seed), base.folder, target, job, passes=passes, rate=rate)
+    return {"tokens": tokens, "seconds": time.monotonic() - start}

@@ -68,7 +68,7 @@ def score(
     plain = {name: scorer.model_copy(update={"strength": 1.0}) for name, scorer in scorers.items()}
     vocabulary = load_tokenizer(recipe.output.tokenizer, end_token=recipe.output.end_token).vocabulary_size
     shared = prepared, samples, size, vocabulary, seed
-    with closing(FreshProcess()) as process:
+    with closing(FreshProcess(runner.progress)) as process:
         with_torch = replace(runner, executor=process)
         checkpoints = train_models(with_torch, plain, model, *shared)
         fits = {
@@ -91,6 +91,7 @@ def score(
     models = {
         name: fitted[name].result["described"]
         | {
+            "trained_tokens": sum(done.result["tokens"] for done in own.values()),
             "training_seconds": seconds(own.values()),
             "fitting_seconds": seconds([fitted[name]]),
             "scoring_seconds": seconds(finished[name, at] for at in range(len(blocks))),
