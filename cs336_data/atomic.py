@@ -1,6 +1,8 @@
 """Outputs appear whole or not at all."""
 
+import itertools
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,5 +37,20 @@ def exclusive(lock: Path, guarded: Path) -> Iterator[None]:
         held = FileLock(lock).acquire(blocking=False)
     except Timeout as error:
         raise DataError(f"{guarded}: another cs336-data command is writing here") from error
+    with held:
+        yield
+
+
+@contextmanager
+def one_of(count: int, locks: Path) -> Iterator[None]:
+    """Wait until fewer than `count` processes are in such a block. They hold the lock files `locks.0`, `locks.1`..."""
+    from filelock import FileLock, Timeout
+
+    for number in itertools.cycle(range(count)):
+        try:
+            held = FileLock(f"{locks}.{number}").acquire(blocking=False)
+            break
+        except Timeout:
+            time.sleep(0.02)
     with held:
         yield

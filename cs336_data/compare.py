@@ -4,7 +4,6 @@ import itertools
 import math
 import multiprocessing
 import statistics
-import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from cs336_data import pins
 from cs336_data.atomic import atomic_path
 from cs336_data.errors import DataError, UsageError
 from cs336_data.formats import ReadOptions
-from cs336_data.formats.runs import read_summary
+from cs336_data.formats.runs import read_recipe, read_summary
 from cs336_data.kernels import Floats
 from cs336_data.selection.small_model import trainer_config
 from cs336_data.selection.target import held_out, pin_texts, read_reference
@@ -104,7 +103,7 @@ def _open(runs: Sequence[str | Path]) -> list[_Corpus]:
     corpora: list[_Corpus] = []
     for folder in map(Path, runs):
         summary = read_summary(folder)
-        corpus = _Corpus(folder, summary, tomllib.loads((folder / "recipe.toml").read_text(encoding="utf-8")))
+        corpus = _Corpus(folder, summary, read_recipe(folder))
         if any(folder.samefile(other.folder) for other in corpora):
             raise UsageError(f"{folder}: this run is named twice")
         if summary["dtype"] != "uint16":

@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 from isal.igzip import IGzipFile
 
 from cs336_data.errors import UsageError, require_utf8
-from cs336_data.formats.runs import files_of, read_summary
-from cs336_data.formats.tokens import SCAN_TOKENS
+from cs336_data.formats.runs import files_of, read_recipe, read_summary
+from cs336_data.formats.tokens import SCAN_TOKENS, TOKENS_FILE
 from cs336_data.kernels import Ints, Mask, seeded
 from cs336_data.tokenizer import Tokens
 
@@ -76,8 +76,9 @@ def export_run(
             )
         if format == "tokens":
             _write_tokens(run, summary, pa.concat_tables(held_out), folder, shard_tokens)
-        for split in counts:
-            (folder / split).replace(out / split)
+            (folder / TOKENS_FILE).write_bytes(orjson.dumps(_describe_tokens(run, summary), option=orjson.OPT_INDENT_2))
+        for path in list(folder.iterdir()):
+            path.replace(out / path.name)
     return counts
 
 
@@ -109,6 +110,11 @@ def _write_documents(documents: Path, ledger: pa.Table, held: Mask, folder: Path
                     if split not in writers:
                         writers[split] = files.enter_context(IGzipFile(path.with_suffix(".jsonl.gz"), "wb", mtime=0))
                     writers[split].write(b"".join(orjson.dumps(row) + b"\n" for row in table.filter(rows).to_pylist()))
+
+
+def _describe_tokens(run: Path, summary: dict[str, Any]) -> dict[str, Any]:
+    output = read_recipe(run)["output"]
+    return {"tokenizer": output["tokenizer"], "end_token": output["end_token"], "dtype": summary["dtype"]}
 
 
 def _write_tokens(run: Path, summary: dict[str, Any], held_out: pa.Table, folder: Path, shard_tokens: int) -> None:

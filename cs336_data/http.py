@@ -18,8 +18,7 @@ from cs336_data.errors import DataError
 from cs336_data.pins import sha256
 
 AGENT = "cs336-data"
-# Common Crawl asks for at most ten connections, and at most one retry a second.
-MAX_CONNECTIONS = 10
+# Common Crawl asks for at most one retry a second.
 PAUSE_SECONDS = 1.0
 MAX_PAUSES = 30
 BUSY_STATUSES = (408, 429, 500, 502, 503, 504)

@@ -9,11 +9,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from cs336_data import DataError, demo, run
+from cs336_data import DataError, demo, export_run, run
 from cs336_data.demo import article
 from cs336_data.job import run_demo
+from cs336_data.pipeline.stages import filter as filter_stage
+from cs336_data.report.browsing import browse_tokens
 from cs336_data.tokenizer import load_tokenizer
 from tests.corpora import decoded, fates, numbered, removed, rows_of, write_jsonl, write_wet
+from tests.server import Reply, Server
 
 ROOT = Path(__file__).parents[1]
 ARTICLES = numbered(map(article, range(30)))
@@ -126,6 +129,21 @@ def test_a_large_vocabulary_gets_wide_ids(tmp_path):
         overrides=overrides,
     )
     assert np.fromfile(result.train_bin, result.summary["dtype"]).tolist() == [5, 66000, 69999, 7, 69999]
+    export_run(result.folder, tmp_path / "shards", format="tokens")
+    for tokens in (result.train_bin, tmp_path / "shards/train/000000.bin"):
+        assert [each["text"] for each in browse_tokens(tokens, 5)["documents"]] == ["w5 w66000", "w7"]
+
+
+@pytest.mark.parametrize(("is_common_crawl", "most"), [(True, 2), (False, 4)])
+def test_streaming_keeps_to_common_crawls_limit(is_common_crawl, most, tmp_path, monkeypatch):
+    with Server() as server:
+        monkeypatch.setattr(filter_stage, "MAX_CONNECTIONS", 2)
+        if is_common_crawl:
+            monkeypatch.setattr(filter_stage, "COMMON_CRAWL", server.url)
+        urls = [server.serve(f"/{at}.txt", Reply(article(at).encode(), delay=1)) for at in range(4)]
+        (tmp_path / "wet.paths").write_text("\n".join(urls))
+        result = run(tmp_path / "wet.paths", tmp_path / "out", recipe="tokenize-only", workers=4)
+    assert (server.most_waiting, result.summary["documents_out"]) == (most, 4)
 
 
 def test_hostile_pages_are_removed_with_a_reason(tmp_path):

@@ -1,6 +1,7 @@
 """Recognising a run folder, and checking that it is whole."""
 
 import json
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,14 @@ def is_run(folder: Path) -> bool:
 
 def files_of(run: Path, table: str) -> list[Path]:
     return sorted((run / table).glob("[!.]*.parquet"))
+
+
+def read_recipe(run: Path) -> dict[str, Any]:
+    """As written, so it can be read after its models and files have gone."""
+    try:
+        return tomllib.loads((run / "recipe.toml").read_text(encoding="utf-8"))
+    except tomllib.TOMLDecodeError as error:
+        raise DataError(f"{run / 'recipe.toml'}: not valid TOML: {error}") from None
 
 
 def read_summary(run: Path, *, needs: tuple[str, ...] = ()) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from cs336_data.formats.runs import MARKER, files_of, is_run, read_summary
 from cs336_data.formats.streams import filesystem_of, is_http, is_url
 
 COMMON_CRAWL = "https://data.commoncrawl.org/"
+MAX_CONNECTIONS = 10  # Common Crawl blocks those who use more.
 SAMPLED_BYTES = 16 << 10
 STAMP_FIELDS = ("ETag", "etag", "md5Hash", "blob_id", "generation", "mtime", "LastModified", "last_modified", "created")
 

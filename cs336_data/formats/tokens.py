@@ -11,6 +11,8 @@ from cs336_data.tokenizer import Tokens
 
 GPT2_END = 50256
 SCAN_TOKENS = 1 << 22
+TOKENS_FILE = "cs336-tokens.json"
+"""Beside the folders of exported shards, it names their tokenizer."""
 
 
 def open_tokens(path: Path, *, dtype: DTypeLike = "<u2", vocabulary_size: int = GPT2_END + 1) -> Tokens:

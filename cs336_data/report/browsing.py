@@ -13,8 +13,9 @@ import numpy as np
 
 from cs336_data.errors import DamagedInput, DataError, UsageError
 from cs336_data.formats import ReadOptions, Record, page_of, read_pages, read_records
-from cs336_data.formats.tokens import open_tokens
-from cs336_data.report.results import Row, open_run
+from cs336_data.formats.runs import is_run, read_recipe
+from cs336_data.formats.tokens import TOKENS_FILE, open_tokens
+from cs336_data.report.results import Row
 from cs336_data.tokenizer import Tokenizer, Tokens, load_tokenizer
 
 Item = TypeVar("Item")
@@ -112,13 +113,22 @@ def browse(
 
 
 def _tokenizer_for(path: Path) -> Tokenizer:
-    """The run's own if the file is a run's train.bin, and otherwise GPT-2's."""
-    if path.name == "train.bin" and (path.parent / "ledger").is_dir():
-        with open_run(path.parent) as results:
-            return load_tokenizer(
-                results.recipe["output"]["tokenizer"], end_token=results.recipe["output"]["end_token"]
-            )
-    return load_tokenizer()
+    """The run's own if the file is a run's train.bin or an exported shard, and otherwise GPT-2's."""
+    if path.name == "train.bin" and is_run(path.parent):
+        output = read_recipe(path.parent)["output"]
+    elif (described := path.absolute().parent.parent / TOKENS_FILE).is_file():
+        output = _read_description(described)
+    else:
+        return load_tokenizer()
+    return load_tokenizer(output["tokenizer"], end_token=output["end_token"])
+
+
+def _read_description(path: Path) -> dict[str, str]:
+    try:
+        described = json.loads(path.read_bytes())
+        return {key: described[key] for key in ("tokenizer", "end_token")}
+    except (ValueError, KeyError, TypeError):
+        raise DataError(f"{path}: it does not name a tokenizer and an end_token, as an export's does") from None
 
 
 def _distance_to_end(ids: Tokens, end_token: int) -> int:

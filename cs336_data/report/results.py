@@ -1,7 +1,6 @@
 """A finished run, open for queries."""
 
 import math
-import tomllib
 from bisect import bisect_right
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from typing import Any
 import duckdb
 
 from cs336_data.errors import DataError
-from cs336_data.formats.runs import files_of, read_summary
+from cs336_data.formats.runs import files_of, read_recipe, read_summary
 from cs336_data.pipeline.ledger import add_view, connect, literal_path
 
 Row = dict[str, Any]
@@ -87,11 +86,7 @@ class Results:
 
     @cached_property
     def recipe(self) -> Row:
-        """As written, so it can be read after its models and files have gone."""
-        try:
-            return tomllib.loads((self.folder / "recipe.toml").read_text(encoding="utf-8"))
-        except tomllib.TOMLDecodeError as error:
-            raise DataError(f"{self.folder / 'recipe.toml'}: not valid TOML: {error}") from None
+        return read_recipe(self.folder)
 
     def setting(self, step: str, name: str) -> str:
         """The key that `--set` takes."""

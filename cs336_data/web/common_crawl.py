@@ -12,7 +12,7 @@ from cs336_data import http
 from cs336_data.atomic import atomic_path, exclusive
 from cs336_data.errors import DataError, UsageError
 from cs336_data.formats.pages import Damage
-from cs336_data.formats.sources import COMMON_CRAWL
+from cs336_data.formats.sources import COMMON_CRAWL, MAX_CONNECTIONS
 from cs336_data.formats.streams import chunks_of, codec_of, is_http
 from cs336_data.web.lists import read_list, sample
 
@@ -124,10 +124,8 @@ def download_files(
     urls: Sequence[str], out: Path, *, connections: int = 4, progress: http.Progress = lambda done, total: None
 ) -> Downloads:
     """Save each URL in `out` under its own file name. One failure stops no other file, and a later call resumes."""
-    if not 1 <= connections <= http.MAX_CONNECTIONS:
-        raise UsageError(
-            f"connections must be from 1 to {http.MAX_CONNECTIONS}: Common Crawl blocks those who use more"
-        )
+    if not 1 <= connections <= MAX_CONNECTIONS:
+        raise UsageError(f"connections must be from 1 to {MAX_CONNECTIONS}: Common Crawl blocks those who use more")
     destinations, result = _destinations(urls, out), Downloads()
     log, stop, refused = out / ".downloaded", threading.Event(), threading.Event()
 

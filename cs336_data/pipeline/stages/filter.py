@@ -1,6 +1,7 @@
 """The filter stage: one task reads one input, sifts it batch by batch, and writes its shards and its sample."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from cs336_data.atomic import one_of
 from cs336_data.errors import DamagedInput
 from cs336_data.formats import Page, ReadOptions, Source, read_pages
+from cs336_data.formats.sources import COMMON_CRAWL, MAX_CONNECTIONS
 from cs336_data.kernels import mix
 from cs336_data.pipeline.batches import Batch, batches_of
 from cs336_data.pipeline.filters.base import Filter
@@ -101,7 +104,7 @@ def _filter_input(
     folder: Path, source: Source, options: ReadOptions, filters: Mapping[str, Filter], sample_pages: int
 ) -> dict[str, Any]:
     writer, sampler, damage = ShardWriter(folder), Sampler(sample_pages), list[str]()
-    for pages in batches_of(_until_damage(read_pages(source.location, options), damage)):
+    for pages in batches_of(_until_damage(_read_in_turn(source, options, folder.parent), damage)):
         batch = Batch(pages)
         sifted = batch.sift(filters)
         kept = sifted.verdicts.kept
@@ -117,6 +120,13 @@ def _filter_input(
     writer.flush()
     sampler.write(folder / "sample.parquet", filters)
     return {"shards": writer.finished, "damage": "".join(damage)}
+
+
+def _read_in_turn(source: Source, options: ReadOptions, shared: Path) -> Iterator[Page]:
+    """Locks in the stage's folder count the connections of all workers, under any executor."""
+    limited = source.location.startswith(COMMON_CRAWL)
+    with one_of(MAX_CONNECTIONS, shared / "connection") if limited else nullcontext():
+        yield from read_pages(source.location, options)
 
 
 def _until_damage(pages: Iterable[Page], damage: list[str]) -> Iterator[Page]:
