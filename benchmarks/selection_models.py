@@ -2,7 +2,7 @@
 
 python benchmarks/selection_models.py CRAWL OUT --target FILE [--target FILE]
 
-It needs a GPU. The orders count only under the in-order sampler, so they are compared apart, with their own baseline.
+It needs a GPU. The orders count only under an in-order sampler, so they are compared apart, with their own baseline.
 """
 
 import argparse
@@ -19,22 +19,22 @@ def example(name: str, *settings: str) -> list[object]:
     return ["--recipe", EXAMPLES / f"{name}.toml", *(f"--set=select.{each}" for each in settings)]
 
 
+ORDERS = {
+    "match-in-order": [*LEADERBOARD, "--set=select.oversize=1"],
+    "easy-to-hard": example("easy-to-hard"),
+    "influence-stages": example("influence-stages"),
+}
 CORPORA = {
     "random": {
         "match": LEADERBOARD,
         "reducible-loss": example("reducible-loss"),
         "distilled": example("reducible-loss", "reducible_loss.distil=true"),
-        "match-and-reducible": example(
-            "reducible-loss", 'scorers=["match", "reducible_loss"]', "reducible_loss.strength=0.25"
-        ),
+        "match-and-reducible": example("match-and-reducible"),
         "self-influence": example("self-influence"),
         "perplexity-filter": example("perplexity-filter"),
     },
-    "in_order": {
-        "match-in-order": [*LEADERBOARD, "--set=select.oversize=1"],
-        "easy-to-hard": example("easy-to-hard"),
-        "influence-stages": example("influence-stages"),
-    },
+    "roughly_in_order": ORDERS,
+    "in_order": ORDERS,
 }
 EVERY_SCORER = 'scorers=["match", "reducible_loss", "self_influence", "model_perplexity"]'
 

@@ -1,6 +1,6 @@
 """Do the model scorers find pages planted in a pool, and do their students rank like them? See docs/model-selection.md.
 
-python benchmarks/selection_planted.py POOL TARGET OUT [--size tiny|proxy]
+python benchmarks/selection_planted.py POOL TARGET OUT [--size tiny|proxy] [--seed N]
 
 POOL is clean text, such as a run's documents/ folder. Some of TARGET's documents are moved into it, and some of its own
 are turned into noise. `tiny` takes two or three minutes of one CPU core, and `proxy` needs a GPU.
@@ -78,8 +78,9 @@ def main() -> None:
     parser.add_argument("target")
     parser.add_argument("out", type=Path)
     parser.add_argument("--size", choices=["tiny", "proxy"], default="tiny")
+    parser.add_argument("--seed", type=int, default=0, help="chooses the planted pages")
     arguments = parser.parse_args()
-    out, rng, settings = arguments.out, random.Random(0), {}
+    out, rng, settings = arguments.out, random.Random(arguments.seed), {}
     out.mkdir(parents=True, exist_ok=True)
     pool, target = shuffled_texts(arguments.pool, rng), shuffled_texts(arguments.target, rng)
     if arguments.size == "tiny":
@@ -90,8 +91,12 @@ def main() -> None:
     settings["select.target"] = write_pages(out / "target.jsonl", {"target": target[ON_TARGET:]})
 
     teachers = ["reducible_loss", "model_perplexity"]
-    students = {"select.scorers": teachers} | {f"select.{name}.distil": True for name in teachers}
-    for title, more in (("models", {"select.scorers": [*teachers, "self_influence"]}), ("students", students)):
+    variants = {
+        "models": {"select.scorers": [*teachers, "self_influence"]},
+        "students": {"select.scorers": teachers} | {f"select.{name}.distil": True for name in teachers},
+        "without forgetting": {"select.scorers": ["self_influence"], "select.self_influence.forget": 0},
+    }
+    for title, more in variants.items():
         result = run(inputs, out / "run", recipe="tokenize-only", overrides=settings | more)
         print(title, json.dumps(result.summary["selection"]["models"]))
         print_aucs(result.folder, more["select.scorers"], list(kinds))

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from cs336_basics.config import Config
+from cs336_basics.config import Config, tokens_trained
 from cs336_basics.errors import TrainerError
 from cs336_data import pins
 from cs336_data.atomic import atomic_path
@@ -84,14 +84,13 @@ def compare(
 
     if configs[0].training.sampler == "random":
         ordered = [corpus.folder for corpus in corpora if corpus.recipe["select"]["curriculum"] != "none"]
-        warnings += [f"{folder} has a curriculum, which counts only with --set sampler=in_order" for folder in ordered]
-    training, tokens = configs[0].training, np.bincount(owners, minlength=len(files))
-    windows = training.train_steps * training.train_batch_size * training.gradient_accumulation_steps
+        warnings += [f"{run} has a curriculum, which needs --set sampler=roughly_in_order" for run in ordered]
+    tokens = np.bincount(owners, minlength=len(files))
     return {
         "model": model,
         "settings": dict(settings or {}),
         "device": device,
-        "trained_tokens": windows * configs[0].model.context_length,
+        "trained_tokens": tokens_trained(configs[0]),
         "seeds": list(seeds),
         "scored": [{"file": file, "tokens": int(count)} for file, count in zip(files, tokens, strict=True)],
         "runs": _ranked(corpora, np.reshape(sums, (len(corpora), len(seeds), -1)), tokens),

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cs336_basics.config import tokens_trained
 from cs336_data import demo
 from cs336_data.errors import DataError, UsageError
 from cs336_data.formats import Source, find_sources
@@ -20,6 +21,8 @@ from cs336_data.pipeline.pool import InProcess, available_cpus
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import load_recipe
 from cs336_data.pipeline.tasks import Progress
+from cs336_data.selection.scorers.neural import ModelScorer
+from cs336_data.selection.settings import Select
 
 FULL_SIZES = (5_000, 100_000)
 SAMPLE_SHARE, MOST_SAMPLE_BYTES, MOST_UNSIZED_FILES = 0.1, 1e9, 8
@@ -28,7 +31,8 @@ LARGEST_TASK_BYTES = 1_500_000_000
 ASSUMPTIONS = (
     "Deduplication removes more from a larger corpus than from a sample. So tokens and disk are likely too high, and "
     "more so the larger the run. It removed {duplicate_share:.1%} of the sample's filtered pages.",
-    "Time is CPU time shared among the workers. It leaves out waits for a network, a disk or a queue.",
+    "Time is CPU time shared among the workers, but for fits and a scorer's model, which count as they ran here. "
+    "It leaves out waits for a network, a disk or a queue.",
     "Memory is for each worker. It is the sample's peak, scaled up to the size at which tasks stop growing.",
     "Rows other than the first are extrapolations to files of this input's mean size.",
 )
@@ -86,26 +90,39 @@ def forecast(
         # A tiny run first, so that compiling and loading are counted once and not scaled with the input.
         with suppress(DataError):
             crawl = demo.write_crawl(Path(folder, "crawl"))[0]
-            run(crawl, out, recipe=settings, overrides={"select.input_weights": {}}, executor=InProcess(), **texts)
+            run(crawl, out, recipe=settings, overrides=_for_warming_up(settings), executor=InProcess(), **texts)
         locations, here = [each.location for each in sample], min(workers, available_cpus())
         before = _cpu_seconds(resource.RUSAGE_CHILDREN)
         summary = run(locations, out, recipe=settings, tokens=budget, workers=here, progress=progress, **texts).summary
-        once, scaled = _cpu_seconds(resource.RUSAGE_SELF) - start, _cpu_seconds(resource.RUSAGE_CHILDREN) - before
+        once, of_workers = _cpu_seconds(resource.RUSAGE_SELF) - start, _cpu_seconds(resource.RUSAGE_CHILDREN) - before
+        stages = {stage["name"]: stage for stage in summary["stages"]}
+        once += max(0, of_workers - sum(stage["cpu_seconds"] for stage in stages.values()))  # Starting the workers.
+        stored = {name: bytes_in(out / "work" / name) for name in stages}
         pool_tokens, duplicate_share = _yield_of(out)
         whole = bytes_in(out) - (out / REPORT).stat().st_size
         pruned, train_bin = whole - bytes_in(out / "work"), (out / "train.bin").stat().st_size
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
+    limits = _growth_limits(settings.select, summary, pool_tokens)
+    in_use = settings.select.scorers_in_use().values()
+    on_one_device = {"score"} if any(isinstance(each, ModelScorer) and not each.distilled for each in in_use) else set()
+
     def estimate(count: int) -> Estimate:
         times = scale * count / len(sources)
+        growth = {name: min(times, limits.get(name, times)) for name in stages}
+        cpu = {name: stage["cpu_seconds"] * growth[name] for name, stage in stages.items()}
+        alone = {name: stages[name]["seconds"] * growth[name] for name in stages.keys() & {*limits, *on_one_device}}
+        shared = sum(seconds for name, seconds in cpu.items() if name not in alone)
+        not_grown = sum(size * (times - growth[name]) for name, size in stored.items())
         return Estimate(
             files=count,
             pages=round(summary["documents_in"] * times),
             tokens=round(pool_tokens * times),
-            cpu_seconds=round(once + scaled * times, 1),
-            wall_seconds=round(once + scaled * times / min(workers, count), 1),
+            cpu_seconds=round(once + sum(cpu.values()), 1),
+            wall_seconds=round(once + sum(alone.values()) + shared / min(workers, count), 1),
             memory_bytes=max(peak, min(round(peak * times), LARGEST_TASK_BYTES)),
-            disk_bytes=round((whole + train_bin) * times),  # Writing train.bin takes a second copy for a while.
+            # Writing train.bin takes a second copy for a while.
+            disk_bytes=round((whole + train_bin) * times - not_grown),
             pruned_bytes=round(pruned * times),
         )
 
@@ -116,6 +133,25 @@ def forecast(
         assumptions=[text.format(duplicate_share=duplicate_share) for text in ASSUMPTIONS],
         warnings=summary["warnings"] + [f"{each['file']} is damaged: {each['cause']}" for each in summary["damaged"]],
     )
+
+
+def _for_warming_up(settings: Recipe) -> dict[str, Any]:
+    """Overrides for the tiny run, which has other inputs and is not worth training a model for."""
+    select, overrides = settings.select, dict[str, Any]({"select.input_weights": {}})
+    if any(isinstance(scorer, ModelScorer) for scorer in select.scorers_in_use().values()):
+        overrides |= {"select.scorers": ["match"], "select.curriculum": "none"}
+        overrides |= {"select.tiers": [], "select.gumbel": False}
+    return overrides
+
+
+def _growth_limits(select: Select, summary: Mapping[str, Any], pool_tokens: int) -> dict[str, float]:
+    """For the stages that do not grow with the input for ever, how many times larger than here they can get."""
+    fitted = max(1, select.sample_tokens / pool_tokens)
+    limits = {"target": 1.0, "fit": fitted, "train": 1.0}
+    models = summary["selection"].get("models", {}).values()
+    if trained := min((model["trained_tokens"] for model in models), default=0):
+        limits["train"] = max(1, min(fitted, tokens_trained(select.model.config()) / trained))
+    return limits
 
 
 def _draw(sources: list[Source], files: int | None, seed: int) -> tuple[list[Source], float]:

@@ -1,6 +1,7 @@
 """Scorers that ask a small model, from a recipe to the ledger and train.bin."""
 
 import itertools
+import json
 import random
 import shutil
 import subprocess
@@ -16,14 +17,15 @@ from cs336_basics.checkpoint import load_model
 from cs336_basics.records import read_metrics
 from cs336_basics.score import token_losses
 from cs336_data.errors import DataError, UsageError
+from cs336_data.forecast import forecast
 from cs336_data.job import run
 from cs336_data.pipeline.recipe_files import load_recipe, to_toml
-from cs336_data.selection import small_model
 from cs336_data.selection.scorers.student import rank_correlation
 from cs336_data.selection.target import held_out
 from cs336_data.text import Texts
 from cs336_data.tokenizer import load_tokenizer
 from tests.corpora import numbered, rows_of, write_jsonl
+from tests.inspection import as_json, command
 from tests.topics import SHARED, TOPICS, pages_about
 
 RARE = [f"w{number}" for number in range(300)]
@@ -80,7 +82,7 @@ def column(result, name, kind=""):
 
 
 def checkpoints(result):
-    """The base model's folder, and the tuned one's."""
+    """The base model's folder, and those of its copies for reducible loss and self-influence."""
     return [
         path.parent for path in sorted(result.folder.glob("work/train/*/model.pt"), key=lambda p: p.stat().st_mtime)
     ]
@@ -123,7 +125,7 @@ def test_a_small_pool_is_read_twice_at_most_in_smaller_batches(folder, tmp_path)
 def test_the_ledger_holds_the_checkpoints_losses(first, folder):
     tokenizer = load_tokenizer(str(folder / "tokenizer.json"))
     ids = np.insert(tokenizer.encode(Texts.of(pages_about("sea", 1, seed=1)))[0], 0, tokenizer.end_token)
-    base, tuned = (token_losses(load_model(path, device="cpu"), ids).mean() for path in checkpoints(first))
+    base, tuned = (token_losses(load_model(path, device="cpu"), ids).mean() for path in checkpoints(first)[:2])
     assert column(first, "select_model_perplexity", "sea0.") == pytest.approx([-base], abs=2e-3)
     assert column(first, "select_reducible_loss", "sea0.") == pytest.approx([base - tuned], abs=2e-3)
 
@@ -169,6 +171,23 @@ def test_high_influence_comes_first_and_each_stage_is_shuffled(again):
     assert abs(rank_correlation(scores[:130], np.arange(130))) < 0.3
 
 
+def test_the_stages_are_halves_of_what_was_selected(again):
+    select = {"scorers": ["self_influence"], "tiers": [[0.45, 1]], "oversize": 1, "tokens": "1M"}
+    result = again(curriculum="influence_stages", **select)
+    scores = np.array(in_file_order(result, "select_self_influence"))
+    assert scores[: len(scores) * 2 // 5].max() < scores[len(scores) * 3 // 5 :].min()
+    assert any("start the curriculum again" in warning for warning in result.summary["warnings"])
+
+
+def test_the_advice_for_a_page_that_was_not_drawn_works_with_a_curriculum(again, folder):
+    result = again(curriculum="easy_to_hard", oversize=1)
+    url = next(row["url"] for row in rows_of(result) if row["reason"] == "not_drawn")
+    advice = as_json("why", result.folder, url)["pages"][0]["keep_with"]
+    options = [f"--recipe={result.folder / 'recipe.toml'}", *(f"--set={each}" for each in advice)]
+    command("run", folder / "crawl.jsonl", "--out", result.folder, *options)
+    assert as_json("why", result.folder, url)["pages"][0]["kept"]
+
+
 def test_copies_stay_apart_in_a_curriculum(again):
     urls = in_file_order(again(curriculum="easy_to_hard", oversize=1), "url")
     assert len(set(urls)) < len(urls)
@@ -187,9 +206,66 @@ def test_a_given_checkpoint_filters_without_a_target_and_is_pinned(first, folder
         run(folder / "crawl.jsonl", tmp_path / "run", recipe=result.folder / "recipe.toml")
 
 
-def test_a_checkpoint_must_fit_the_tokenizer(first, tmp_path):
+def test_a_checkpoint_must_fit_the_tokenizer(first, folder, tmp_path):
+    overrides = {"select.scorers": ["model_perplexity"], "select.model.checkpoint": checkpoints(first)[0]}
     with pytest.raises(UsageError, match="the run's tokenizer has 50,257"):
-        small_model.copy_checkpoint(str(checkpoints(first)[0]), tmp_path, 50257)
+        run(folder / "crawl.jsonl", tmp_path / "run", overrides=overrides)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"num_heads": 3}, "a multiple of twice"),
+        ({"context_length": 0}, "above 0"),
+        ({"rope_theta": None}, "rope_theta cannot be None"),
+        ({"num_layers": 1}, "no layer 1"),
+    ],
+)
+def test_a_checkpoints_shape_is_checked_before_any_work(change, message, first, folder, tmp_path):
+    path = shutil.copytree(checkpoints(first)[0], tmp_path / "model") / "model_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(UsageError, match=message):
+        selected(folder, tmp_path / "run", **{"model.checkpoint": path.parent, "self_influence.layers": [1]})
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_given_checkpoints_self_influence_is_its_plain_gradient(first, folder, tmp_path):
+    select = {"scorers": ["self_influence"], "model.checkpoint": checkpoints(first)[0]}
+    result = selected(folder, tmp_path / "run", **select, **{"self_influence.page_tokens": 16})
+    tokenizer, model = load_tokenizer(str(folder / "tokenizer.json")), load_model(checkpoints(first)[0], device="cpu")
+    ids = [tokenizer.end_token, *tokenizer.encode(Texts.of(pages_about("sea", 1, seed=1)))[0][:16].tolist()]
+    gradients = torch.autograd.grad(model.loss(torch.tensor([ids])), model.layers[-1].parameters())
+    squared = sum(each.square().sum().item() for each in gradients)
+    assert column(result, "select_self_influence", "sea0.") == pytest.approx([-np.log(16 * squared)], abs=1e-3)
+
+
+def test_forgetting_exposes_noise_that_the_model_has_learnt(folder, tmp_path):
+    rng, leads = random.Random(0), []
+    noise = [" ".join(rng.choices(RARE[:100], k=120)) for _ in range(50)]
+    pool = write_jsonl(tmp_path / "a.jsonl", [*numbered(pages_about("farm", 260), "farm"), *numbered(noise, "noise")])
+    for forget in (0, 0.2):
+        overrides = settings_in(folder, scorers=["self_influence"], **{"self_influence.forget": forget})
+        result = run(pool, tmp_path / "run", recipe="tokenize-only", overrides=overrides)
+        farm, found = (column(result, "select_self_influence", kind) for kind in ("farm", "noise"))
+        leads.append(farm.mean() - found.mean())
+    assert leads[1] > leads[0] + 1
+
+
+def test_a_named_scorer_without_its_target_is_refused(folder, tmp_path):
+    with pytest.raises(UsageError, match="reducible_loss, which needs a --target"):
+        selected(folder, tmp_path / "run", target=None)
+
+
+def test_a_forecast_counts_the_training_once(folder, tmp_path):
+    for number in range(20):
+        write_jsonl(tmp_path / f"{number}.jsonl", numbered(pages_about("farm", 15, seed=number), f"farm{number}"))
+    wide = TINY | {"d_model": 512, "train_steps": 2}
+    overrides = settings_in(folder, scorers=["model_perplexity"], **{"model.settings": wide})
+    one, all_files = (
+        forecast(tmp_path, files=files, recipe="tokenize-only", overrides=overrides).estimates[0] for files in (1, 20)
+    )
+    assert one.disk_bytes == pytest.approx(all_files.disk_bytes, rel=0.5)
 
 
 def test_the_trainers_errors_reach_the_user(folder, tmp_path):

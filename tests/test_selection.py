@@ -203,10 +203,10 @@ def test_token_counts():
 def test_leaderboard_says_how_to_get_its_target(crawl, tmp_path, monkeypatch):
     monkeypatch.setenv("CS336_DATA_HOME", str(tmp_path / "home"))
     with pytest.raises(UsageError, match="cs336-data assets paloma.*--target"):
-        load_recipe("leaderboard").select.pinned()
+        load_recipe("leaderboard").select.pinned(50257)
     (tmp_path / "home").mkdir()
     (tmp_path / "home" / "tokenized_paloma_c4_100_domains_validation.bin").write_bytes(b"ab")
-    assert "validation.bin@sha256:" in load_recipe("leaderboard").select.pinned().target[0]
+    assert "validation.bin@sha256:" in load_recipe("leaderboard").select.pinned(50257).target[0]
 
 
 @pytest.mark.parametrize("recipe", ["leaderboard", ROOT / "examples/dsir.toml", ROOT / "examples/second-place.toml"])

@@ -61,7 +61,7 @@ def test_accumulation_is_one_larger_batch(tmp_path):
     assert [m.train_loss for m in halves] == pytest.approx([m.train_loss for m in whole], abs=1e-4)
 
 
-@pytest.mark.parametrize("sampler", ["random", "in_order"])
+@pytest.mark.parametrize("sampler", ["random", "in_order", "roughly_in_order"])
 def test_a_stopped_run_resumes_exactly(tmp_path, sampler):
     unbroken = train(small_config(tmp_path, train_steps=24, sampler=sampler))
     config, stop = small_config(tmp_path, train_steps=24, sampler=sampler, model_output=tmp_path / "out"), Event()
@@ -105,6 +105,16 @@ def test_random_windows_cover_every_offset(tmp_path):
 def test_ranks_walk_the_file_together_in_order(tmp_path):
     ranks = [drawn(tmp_path, Ranks(rank, 2), sampler="in_order", train_batch_size=2) for rank in (0, 1)]
     assert np.stack(ranks, axis=1)[..., 1:].ravel().tolist() == list(range(1, 193)) * 8
+
+
+def test_roughly_in_order_shuffles_the_windows_of_32_steps_among_steps_and_ranks(tmp_path):
+    np.arange(6000, dtype="<u2").tofile(tmp_path / "counting.bin")
+    tokens = TokenFile(tmp_path / "counting.bin", vocab_size=6000, at_least=33)
+    config = small_config(tmp_path, sampler="roughly_in_order", train_batch_size=2, train_steps=40)
+    ranks = [np.stack(list(training_batches(tokens, config, Ranks(rank, 2)))) for rank in (0, 1)]
+    numbers = (np.stack(ranks, axis=1)[..., 0] // 32).reshape(40, 4)
+    assert sorted(numbers[:32].ravel()) == list(range(128)) and sorted(numbers[32:].ravel()) == list(range(128, 160))
+    assert np.ptp(numbers[:32], axis=1).mean() > 50
 
 
 def as_npy(ids):

@@ -1,6 +1,5 @@
 """A checkpoint folder in the course's format: `model_config.json` and `model.pt`."""
 
-import json
 import pickle
 import re
 from dataclasses import asdict
@@ -9,13 +8,12 @@ from typing import Any
 
 import torch
 
-from cs336_basics.config import ModelConfig
 from cs336_basics.devices import find_device
 from cs336_basics.errors import TrainerError
 from cs336_basics.model import TransformerLM
-from cs336_basics.records import replacing, write_json
+from cs336_basics.records import CONFIG_FILE, read_model_config, replacing, write_json
 
-CONFIG_FILE, WEIGHTS_FILE = "model_config.json", "model.pt"
+WEIGHTS_FILE = "model.pt"
 _WRAPPERS = re.compile(r"^(_orig_mod\.|module\.)+")
 
 
@@ -45,11 +43,8 @@ def save_model(model: TransformerLM, folder: Path | str) -> None:
 def load_model(folder: Path | str, *, device: str | torch.device = "auto") -> TransformerLM:
     """Reads our checkpoints and the course's."""
     folder = Path(folder).expanduser()
-    try:
-        with torch.device("meta"):
-            model = TransformerLM(ModelConfig(**json.loads((folder / CONFIG_FILE).read_bytes())))
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
-        raise TrainerError(f"{folder}: is not a checkpoint folder with a valid {CONFIG_FILE} ({error})") from None
+    with torch.device("meta"):
+        model = TransformerLM(read_model_config(folder))
     saved = load_tensors(folder / WEIGHTS_FILE)
     try:
         model.load_state_dict({_WRAPPERS.sub("", key): value.float() for key, value in saved.items()}, assign=True)

@@ -10,6 +10,7 @@ from cs336_basics.errors import TrainerError
 
 VALIDATION_FILE = "tokenized_paloma_c4_100_domains_validation.bin"
 FROZEN_PROCESSES = 2
+SAMPLERS = "random", "in_order", "roughly_in_order"
 
 
 def asset_folder() -> Path:
@@ -67,7 +68,7 @@ class TrainingConfig:
     wandb_entity: str | None = None
     log_interval: int = 20
     save_checkpoints: bool = False
-    sampler: str = "random"  # or in_order
+    sampler: str = "random"  # or in_order; or roughly_in_order
     resume_interval: int = 1000
 
 
@@ -124,6 +125,13 @@ def preset(name: str, **changes: Any) -> Config:
     return config
 
 
+def tokens_trained(config: Config) -> int:
+    """By one process."""
+    training = config.training
+    windows = training.train_steps * training.train_batch_size * training.gradient_accumulation_steps
+    return windows * config.model.context_length
+
+
 def decisive_settings(config: Config) -> dict[str, Any]:
     """The settings that decide a run's weights and losses, by dotted name."""
     settings = {f"{part}.{key}": v for part in ("model", "training") for key, v in asdict(config)[part].items()}
@@ -158,4 +166,4 @@ def check(config: Config) -> None:
     require("model.d_model", model.d_model % (2 * model.num_heads) == 0, "a multiple of twice model.num_heads")
     require("training.dtype", training.dtype in ("bfloat16", "float32", "auto"), "bfloat16, float32 or auto")
     require("training.device", training.device.partition(":")[0] in ("cuda", "cpu", "auto"), "cuda, cpu or auto")
-    require("training.sampler", training.sampler in ("random", "in_order"), "random or in_order")
+    require("training.sampler", training.sampler in SAMPLERS, f"one of {', '.join(SAMPLERS)}")

@@ -1,4 +1,4 @@
-"""What a run writes about itself: `run.json` and `metrics.jsonl`. Reading them needs no torch."""
+"""What a run writes about itself: `run.json`, `metrics.jsonl` and `model_config.json`. Reading them needs no torch."""
 
 import json
 import os
@@ -8,9 +8,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from cs336_basics.config import Config, ModelConfig, check
 from cs336_basics.errors import TrainerError
 
 RECORD_FILE, METRICS_FILE, CURVE_FILE = "run.json", "metrics.jsonl", "learning_curve.png"
+CONFIG_FILE = "model_config.json"
 
 
 @dataclass
@@ -72,6 +74,18 @@ def read_record(folder: Path | str) -> RunRecord:
         return RunRecord(**json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError) as error:
         raise TrainerError(f"{path}: cannot be read as the record of a training run ({error})") from None
+
+
+def read_model_config(folder: Path) -> ModelConfig:
+    try:
+        config = ModelConfig(**json.loads((folder / CONFIG_FILE).read_bytes()))
+        for name, value in asdict(config).items():
+            if type(value) not in (int, type(getattr(ModelConfig(), name))):
+                raise TrainerError(f"{name} cannot be {value!r}")
+        check(Config(model=config))
+    except (OSError, ValueError, TypeError, TrainerError) as error:
+        raise TrainerError(f"{folder}: is not a checkpoint folder with a valid {CONFIG_FILE} ({error})") from None
+    return config
 
 
 def metric_line(metric: Metric) -> bytes:

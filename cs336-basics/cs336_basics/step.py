@@ -15,6 +15,8 @@ from cs336_basics.fused import FusedLoss
 from cs336_basics.model import TransformerLM
 from cs336_basics.tokens import TRAINING_STREAM, VALIDATION_STREAM, TokenFile, read_ahead
 
+MIXED_STEPS = 32  # neighbouring windows are of the same few pages, and make a poor batch
+
 
 def learning_rate(step: int, training: TrainingConfig) -> float:
     warmup, floor = int(training.train_steps * training.warmup_ratio), training.lr / 10
@@ -30,14 +32,25 @@ def training_batches(tokens: TokenFile, config: Config, ranks: Ranks, *, start: 
     count, width = training.gradient_accumulation_steps * training.train_batch_size, config.model.context_length + 1
 
     def read(step: int) -> np.ndarray:
-        if training.sampler == "in_order":
-            windows = tokens.windows_in_order(count, width, batch=step * ranks.count + ranks.rank)
+        if training.sampler != "random":
+            numbers = _windows_of_step(step, count * ranks.count, training)
+            windows = tokens.numbered_windows(numbers.reshape(ranks.count, count)[ranks.rank], width)
         else:
             seed = training.seed + ranks.rank
             windows = tokens.random_windows(count, width, stream=TRAINING_STREAM, seed=seed, batch=step)
         return windows.reshape(-1, training.train_batch_size, width)
 
     return read_ahead(read, range(start, training.train_steps))
+
+
+def _windows_of_step(step: int, count: int, training: TrainingConfig) -> np.ndarray:
+    """Which of the file's back-to-back windows all ranks read in this step."""
+    if training.sampler == "in_order":
+        return step * count + np.arange(count)
+    first = step - step % MIXED_STEPS
+    steps = min(MIXED_STEPS, training.train_steps - first)
+    shuffled = np.random.default_rng([training.seed, first]).permutation(steps * count)
+    return first * count + shuffled.reshape(steps, count)[step - first]
 
 
 class Updater:

@@ -55,10 +55,10 @@ class TokenFile:
         generator = np.random.default_rng([stream, seed, batch])
         return self.windows(generator.integers(0, len(self.ids) - width + 1, count), width)
 
-    def windows_in_order(self, count: int, width: int, *, batch: int) -> np.ndarray:
+    def numbered_windows(self, numbers: np.ndarray, width: int) -> np.ndarray:
         """Each window starts at the last token of the one before. After the file's end comes its start again."""
         in_file = (len(self.ids) - 1) // (width - 1)
-        return self.windows((batch * count + np.arange(count)) % in_file * (width - 1), width)
+        return self.windows(numbers % in_file * (width - 1), width)
 
 
 def _other_format(head: bytes) -> str | None:

@@ -29,10 +29,15 @@ def cli() -> None:
     """Turn Common Crawl into training tokens for a language model, and account for every page."""
 
 
+def _skip_last_collection() -> None:
+    if "torch" not in sys.modules:  # It would report what is left as a leak.
+        gc.freeze()
+
+
 def main(arguments: list[str] | None = None) -> None:
     # Walking the libraries' objects, as they load and again at exit, takes a sixth of a short command.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     try:
         cli(arguments, prog_name="cs336-data")
     except (DataError, OSError) as error:

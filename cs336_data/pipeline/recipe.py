@@ -88,13 +88,13 @@ class Recipe(Settings):
         sections = {name: step.pinned() for name, step in self if isinstance(step, Filter) and step.enabled}
         custom = {name: step.pinned() if step.enabled else step for name, step in self.custom.items()}
         tokenizer = pin_tokenizer(self.output.tokenizer)
-        load_tokenizer(tokenizer, end_token=self.output.end_token)
+        vocabulary_size = load_tokenizer(tokenizer, end_token=self.output.end_token).vocabulary_size
         output = self.output.model_copy(update={"tokenizer": tokenizer})
         return self.model_copy(
             update={
                 **sections,
                 "custom": custom,
-                "select": self.select.pinned(),
+                "select": self.select.pinned(vocabulary_size),
                 "output": output,
                 "earlier_runs": tuple(map(_pin_run, self.earlier_runs)),
             }

@@ -97,6 +97,8 @@ def verdict(row: Row, checks: list[Row]) -> Row:
         cause, fix = "this step left none of its text", f"{step}.enabled=false"
     else:
         cause, fix = CAUSES.get(f"{step}.{reason}", (reason.replace("_", " "), ""))
+    if reason == "not_drawn" and row.get("position") is not None:
+        fix += " select.curriculum=none"  # It would need its scorer.
     return {"cause": cause, "keep_with": [] if step == "input" else list(dict.fromkeys([*fix.split(), *fixes]))}
 
 

@@ -9,6 +9,7 @@ FIGHTING, COSTLY = 0.03, 0.01
 # Fewer documents than this say too little about a filter.
 LEAST_DOCUMENTS = 20
 FAITHFUL = 0.8
+OFF_BUDGET = 0.1
 
 
 def warnings_for(summary: Mapping[str, Any], settings: Select) -> list[str]:
@@ -37,6 +38,18 @@ def warnings_for(summary: Mapping[str, Any], settings: Select) -> list[str]:
                 f"the distilled {name} ranks pages unlike its teacher (rank correlation {correlation:.2f}). "
                 f"Raise select.sample_tokens, or set select.{name}.distil=false"
             )
+        elif "rank_correlation" in model and correlation is None:
+            warnings.append(
+                f"the sample has too few pages to check the distilled {name} against its teacher. "
+                f"Set select.{name}.distil=false"
+            )
+    written, budget = copies["written_tokens"], settings.budget
+    if settings.curriculum != "none" and budget and abs(written / budget - 1) > OFF_BUDGET:
+        warnings.append(
+            f"train.bin holds {written:,} tokens, so a trainer that reads {budget:,} in order will "
+            f"{'stop before the end of the curriculum' if written > budget else 'start the curriculum again'}. "
+            f"Train on {written:,}, or change the selection"
+        )
     if (copies["most_views"] or 0) > settings.max_views * 1.001:
         warnings.append(
             f"the corpus is too small for {copies['budget']:,} tokens: the trainer will see each page "

@@ -87,7 +87,7 @@ class Select(Settings):
     sites_together: bool = False
     """Write a domain's pages that have equal copies next to each other, since windows cross document borders."""
     curriculum: Literal["none", "easy_to_hard", "influence_stages"] = "none"
-    """An order for the trainer's in_order sampler: by rising loss under model_perplexity, or the half with the higher
+    """An order for the trainer's in-order samplers: by rising loss under model_perplexity, or the half with the higher
     self_influence first."""
 
     match: Matching = Field(default_factory=Matching)
@@ -126,11 +126,14 @@ class Select(Settings):
         named = {name: getattr(self, name) for name in self.scorers}
         return {name: scorer for name, scorer in named.items() if self.target or not scorer.needs_target}
 
-    def pinned(self) -> Self:
+    def pinned(self, vocabulary_size: int) -> Self:
         if (self.tiers or self.gumbel) and not self.scorers_in_use():
             raise UsageError("select.tiers and select.gumbel rank pages by a score, so they need --target and a scorer")
+        if idle := sorted({*self.scorers} - {"match", *self.scorers_in_use()}):  # `match` is there by default.
+            raise UsageError(f"select.scorers has {idle[0]}, which needs a --target")
         texts = {"target": pin_texts(self.target), "exclude": pin_texts(self.exclude)}
         scorers: dict[str, Settings] = {name: scorer.pinned() for name, scorer in self.scorers_in_use().items()}
         if any(isinstance(scorer, ModelScorer) for scorer in scorers.values()):
-            scorers["model"] = self.model.pinned(self.self_influence.layers if "self_influence" in scorers else ())
+            layers = self.self_influence.layers if "self_influence" in scorers else ()
+            scorers["model"] = self.model.pinned(vocabulary_size, layers)
         return self.model_copy(update={**texts, **scorers, "host_files": tuple(map(pins.pin_file, self.host_files))})

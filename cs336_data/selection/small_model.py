@@ -18,6 +18,7 @@ from pydantic import Field
 
 from cs336_basics.config import Config, check, layer_numbers, preset
 from cs336_basics.errors import TrainerError
+from cs336_basics.records import read_model_config
 from cs336_data import pins
 from cs336_data.errors import DataError, UsageError
 from cs336_data.selection.examples import Examples
@@ -33,6 +34,8 @@ CPU_RESUME_INTERVAL = 100
 # A model that has learnt the sample by heart no longer tells noise from prose.
 MOST_PASSES = 2
 LEAST_STEPS = 100
+Cost = dict[str, float]
+"""The `tokens` and `seconds` of a training, summed over its restarts."""
 
 
 class SmallModel(Settings):
@@ -47,17 +50,21 @@ class SmallModel(Settings):
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     """cpu, cuda, cuda:N, or auto for a GPU if there is one."""
 
-    def pinned(self, layers: Sequence[int] = ()) -> Self:
-        """`layers` are those that a scorer will ask for, so that a wrong one is refused before the training."""
+    def pinned(self, vocabulary_size: int, layers: Sequence[int]) -> Self:
+        """A model that does not fit the run's tokenizer, or lacks the `layers` to be asked for, is refused here."""
         if find_spec("torch") is None:
             raise UsageError("a scorer that asks a model needs the train extra: pip install 'cs336-data[train]'")
-        config = self.config()
-        if not self.checkpoint:
-            with _as_ours(UsageError):
-                layer_numbers(config.model, layers)
-            return self
-        folder = Path(pins.name_of(self.checkpoint)).expanduser().absolute()
-        return self.model_copy(update={"checkpoint": _pin_checkpoint(self.checkpoint, folder, folder)})
+        shape, pin = self.config(vocab_size=vocabulary_size).model, ""
+        with _as_ours(UsageError):
+            if self.checkpoint:
+                folder = Path(pins.name_of(self.checkpoint)).expanduser().absolute()
+                pin, shape = _pin_checkpoint(self.checkpoint, folder, folder), read_model_config(folder)
+                if not 0 <= (size := shape.vocab_size) - vocabulary_size < VOCABULARY_PADDING:
+                    raise UsageError(
+                        f"{folder}: this model knows {size:,} tokens, and the run's tokenizer has {vocabulary_size:,}"
+                    )
+            layer_numbers(shape, layers)
+        return self.model_copy(update={"checkpoint": pin})
 
     def config(self, *, vocab_size: int = 1, seed: int = 0) -> Config:
         fixed = {"train_bin": None, "eval_iterations": 0, "sampler": "in_order", "device": self.device}
@@ -94,15 +101,13 @@ def _pin_checkpoint(reference: str, name: Path, folder: Path) -> str:
     return pins.pin(reference, str(name), hashlib.sha256(hashes.encode()).hexdigest())
 
 
-def copy_checkpoint(pin: str, folder: Path, vocabulary_size: int) -> None:
+def copy_checkpoint(pin: str, folder: Path) -> None:
     """A copy that is known to have the pinned bytes, whatever happens to the original during the run."""
     from cs336_basics.checkpoint import load_model
 
     source = Path(pins.name_of(pin))
     with _as_ours():
-        size = load_model(source, device="cpu").config.vocab_size
-    if not 0 <= size - vocabulary_size < VOCABULARY_PADDING:
-        raise UsageError(f"{source}: this model knows {size:,} tokens, and the run's tokenizer has {vocabulary_size:,}")
+        load_model(source, device="cpu")  # So that an error names the user's folder, and not the copy.
     for file in CHECKPOINT_FILES:
         shutil.copyfile(source / file, folder / file)
     _pin_checkpoint(pin, source, folder)
@@ -118,15 +123,14 @@ class Job:
     """Called with the steps done, and all steps."""
 
 
-def train_model(model: SmallModel, examples: Examples, job: Job, *, vocabulary_size: int, seed: int) -> int:
-    """Returns the number of tokens trained on."""
+def train_model(model: SmallModel, examples: Examples, job: Job, *, vocabulary_size: int, seed: int) -> Cost:
     config = model.config(vocab_size=vocabulary_size, seed=seed)
     if not any(key.endswith("train_steps") for key in model.settings):
         _shorten(config, MOST_PASSES * examples.lengths.sum())
     return _train(config, examples, job, None)
 
 
-def tune_model(config: Config, base: Path, examples: Examples, job: Job, *, passes: float, rate: float) -> int:
+def tune_model(config: Config, base: Path, examples: Examples, job: Job, *, passes: float, rate: float) -> Cost:
     """As `train_model`, from the weights in `base`, at a share of the learning rate and for no more steps."""
     from cs336_basics.checkpoint import load_model
 
@@ -146,7 +150,7 @@ def _shorten(config: Config, tokens: float) -> None:
     training.train_steps = min(training.train_steps, math.ceil(windows / training.train_batch_size))
 
 
-def _train(config: Config, examples: Examples, job: Job, weights: Mapping[str, Any] | None) -> int:
+def _train(config: Config, examples: Examples, job: Job, weights: Mapping[str, Any] | None) -> Cost:
     from cs336_basics.devices import find_device
     from cs336_basics.train import train
 
@@ -165,7 +169,7 @@ def _train(config: Config, examples: Examples, job: Job, weights: Mapping[str, A
     for file in reversed(CHECKPOINT_FILES):  # The weights first: without them, `state` counts as empty.
         (output / file).replace(job.folder / file)
     shutil.rmtree(job.state)
-    return result.record.tokens
+    return {"tokens": result.record.tokens, "seconds": result.record.seconds}
 
 
 def _shuffled_windows(examples: Examples, config: Config) -> np.ndarray:

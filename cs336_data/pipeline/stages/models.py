@@ -1,6 +1,6 @@
 """The train stage: the checkpoints that scorers ask. They stay under `work/`, and serve only to score."""
 
-import time
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,8 +9,10 @@ from cs336_data.pipeline.fresh_process import report_progress
 from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.selection.examples import Examples
 from cs336_data.selection.scorers.base import Scorer
-from cs336_data.selection.scorers.neural import ModelScorer, ReducibleLoss
-from cs336_data.selection.small_model import Job, SmallModel, copy_checkpoint, train_model, tune_model
+from cs336_data.selection.scorers.neural import ModelScorer, ReducibleLoss, SelfInfluence
+from cs336_data.selection.small_model import Cost, Job, SmallModel, copy_checkpoint, train_model, tune_model
+
+FORGETTING = 0.2  # Of the tokens that the model was trained on.
 
 
 def pool_sample(samples: Sequence[Done], size: int) -> Examples:
@@ -38,7 +40,7 @@ def train_models(
     if not asking:
         return {}
     if model.checkpoint:
-        (base,) = runner.map("train", _copy, [(model.checkpoint, vocabulary_size)])
+        (base,) = runner.map("train", _copy, [(model.checkpoint,)])
     else:
         (base,) = runner.map("train", _train, [(model, samples, size, vocabulary_size, seed)])
     checkpoints = {name: {"base": base} for name in asking}
@@ -46,6 +48,11 @@ def train_models(
         if isinstance(scorer, ReducibleLoss):
             task = model, base, prepared, size, scorer.tuning_passes, scorer.tuning_rate, seed
             (checkpoints[name]["tuned"],) = runner.map("train", _tune, [task])
+        elif isinstance(scorer, SelfInfluence):
+            checkpoints[name]["tuned"] = base
+            if scorer.forget and not model.checkpoint:
+                forgetting = model, base, samples, size, SelfInfluence(forget=scorer.forget), seed
+                (checkpoints[name]["tuned"],) = runner.map("train", _forget, [forgetting])
     return checkpoints
 
 
@@ -54,22 +61,29 @@ def _job(folder: Path, title: str) -> Job:
     return Job(folder, folder.with_name(f"{folder.name.partition('.')[0]}.state"), partial(report_progress, title))
 
 
-def _copy(folder: Path, pin: str, vocabulary_size: int) -> dict[str, float]:
-    copy_checkpoint(pin, folder, vocabulary_size)
+def _copy(folder: Path, pin: str) -> Cost:
+    copy_checkpoint(pin, folder)
     return {"tokens": 0, "seconds": 0.0}
 
 
 def _train(
     folder: Path, model: SmallModel, samples: Sequence[Done], size: int, vocabulary_size: int, seed: int
-) -> dict[str, float]:
-    start, pool = time.monotonic(), pool_sample(samples, size)
-    tokens = train_model(model, pool, _job(folder, "training steps"), vocabulary_size=vocabulary_size, seed=seed)
-    return {"tokens": tokens, "seconds": time.monotonic() - start}
+) -> Cost:
+    pool, job = pool_sample(samples, size), _job(folder, "training steps")
+    return train_model(model, pool, job, vocabulary_size=vocabulary_size, seed=seed)
 
 
 def _tune(
     folder: Path, model: SmallModel, base: Done, prepared: Done, size: int, passes: float, rate: float, seed: int
-) -> dict[str, float]:
-    start, target, job = time.monotonic(), target_sample(prepared, size), _job(folder, "tuning steps")
-    tokens = tune_model(model.config(seed=seed), base.folder, target, job, passes=passes, rate=rate)
-    return {"tokens": tokens, "seconds": time.monotonic() - start}
+) -> Cost:
+    target, job = target_sample(prepared, size), _job(folder, "tuning steps")
+    return tune_model(model.config(seed=seed), base.folder, target, job, passes=passes, rate=rate)
+
+
+def _forget(
+    folder: Path, model: SmallModel, base: Done, samples: Sequence[Done], size: int, scorer: SelfInfluence, seed: int
+) -> Cost:
+    tokens, job = FORGETTING * base.result["tokens"], _job(folder, "forgetting steps")
+    pages = pool_sample(samples, size).sample(math.ceil(tokens / (1 - scorer.forget)))
+    pages = scorer.remembered(pages, base.folder, model.device)
+    return tune_model(model.config(seed=seed), base.folder, pages, job, passes=tokens / pages.lengths.sum(), rate=1)

@@ -88,15 +88,16 @@ def score(
     def seconds(tasks: Iterable[Done]) -> float:
         return round(sum(done.result["seconds"] for done in tasks), 2)
 
+    trainings = {name: {done.folder: done for done in own.values()}.values() for name, own in checkpoints.items()}
     models = {
         name: fitted[name].result["described"]
         | {
-            "trained_tokens": sum(done.result["tokens"] for done in own.values()),
-            "training_seconds": seconds(own.values()),
+            "trained_tokens": sum(done.result["tokens"] for done in own),
+            "training_seconds": seconds(own),
             "fitting_seconds": seconds([fitted[name]]),
             "scoring_seconds": seconds(finished[name, at] for at in range(len(blocks))),
         }
-        for name, own in checkpoints.items()
+        for name, own in trainings.items()
     }
     by_block = [{name: scores_of(name, finished[name, at]) for name in plain} for at in range(len(blocks))]
     return by_block, {name: scores_of(name, fitted[name]) for name in plain}, models

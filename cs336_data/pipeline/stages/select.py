@@ -81,25 +81,27 @@ def select(runner: Runner, documents: Sequence[Documents], recipe: Recipe, sourc
         scores, held_out, models = score(runner, blocks, pool_tokens, aimed, scorers, recipe)
         summary |= {"models": models} if models else {}
     orderer = held_out.get(SCORER_OF.get(settings.curriculum, ""))
-    curriculum = orderer and Curriculum(settings.curriculum, orderer.done.result["quantiles"])
+    curriculum = Curriculum(settings.curriculum, orderer.done.result["quantiles"]) if orderer else None
     weighed, cells, tokens = weigh(runner, blocks, scores, sources, prepared, recipe)
     pool_scores = scores_and_priors(cells)[0]
     edges = _edges(pool_scores, tokens) if held_out else [0.0, 1.0]
 
-    def chosen_by(plan: Plan) -> tuple[list[Done], Ints, Ints]:
+    def chosen_by(plan: Plan, curriculum: Curriculum | None) -> tuple[list[Done], Ints, Ints, Ints]:
         shared = prepared, plan, edges, settings.sites_together, curriculum, recipe.seed
         finished = runner.map(
             "select", choose, [(*each, *shared) for each in zip(blocks, scores, weighed, strict=True)]
         )
-        totals = (sum(load_arrays(done.folder, name)[0] for done in finished) for name in ("by_copies", "by_score"))
+        names = "by_copies", "by_score", "by_order"
+        totals = (sum(load_arrays(done.folder, name)[0] for done in finished) for name in names)
         return finished, *totals  # type: ignore[return-value]
 
     plan = plan_copies(cells, tokens, settings, scored=bool(held_out))
-    finished, by_copies, by_score = chosen_by(plan)
+    finished, by_copies, by_score, by_order = chosen_by(plan, curriculum)
     budget = settings.budget or (pool_tokens if held_out and not settings.tiers else 0)
     cap = final_cap(by_copies[0], by_copies[1], budget, settings.max_views)
-    if by_copies[0, cap + 1 :].any():
-        finished, by_copies, by_score = chosen_by(replace(plan, most=cap))
+    if (capped := by_copies[0, cap + 1 :].any()) or curriculum:
+        plan = replace(plan, most=cap) if capped else plan
+        finished, by_copies, by_score, _ = chosen_by(plan, curriculum and curriculum.for_written(by_order))
 
     summary |= {"scorers": list(held_out), "copies": _describe_copies(by_copies, budget, settings.max_views)}
     if aimed and held_out:

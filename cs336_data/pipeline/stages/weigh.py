@@ -20,7 +20,7 @@ from cs336_data.pipeline.stages.target import Block, names_of, target_urls
 from cs336_data.pipeline.stages.tokenize import Documents
 from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.selection.copies import Plan, cells_of, scores_and_priors, tally, uniform
-from cs336_data.selection.curriculum import SCORER_OF, Curriculum
+from cs336_data.selection.curriculum import SCORER_OF, SHARES, Curriculum
 from cs336_data.selection.examples import load_arrays, save_arrays
 from cs336_data.text import Texts
 from cs336_data.urls import host_of
@@ -139,6 +139,7 @@ def choose(
 ) -> dict[str, Any]:
     """Write each shard's choices, and the block's pages and tokens by number of copies."""
     written, by_copies, by_score = [], np.zeros((2, plan.most + 1), np.int64), np.zeros(len(edges) - 1, np.int64)
+    by_order = np.zeros(len(SHARES) - 1, np.int64)
     for documents in block.documents:
         number, examples, quoted = documents.shard.number, examples_of(documents, seed), block.quoted(documents)
         (cells,), dirty = load_arrays(weighed.folder, f"{number}"), quoted >= 0
@@ -164,10 +165,11 @@ def choose(
         if curriculum:
             ordered_by = parts[SCORER_OF[curriculum.name]].raw(number)
             columns["position"] = curriculum.positions(ordered_by, uniform(seeded(examples.draws, PLACE)))
+            by_order += curriculum.tally(ordered_by, copies * examples.lengths)
         write_table(folder / f"{number}.choices", pa.table(columns))
 
         written.append(int((copies * examples.lengths).sum()))
         np.add.at(by_copies.T, copies[~dirty], np.stack([np.ones_like(copies), examples.lengths], 1)[~dirty])
         by_score += binned(scores, copies * examples.lengths, edges)
-    save_arrays(folder, by_copies=by_copies, by_score=by_score)
+    save_arrays(folder, by_copies=by_copies, by_score=by_score, by_order=by_order)
     return {"tokens": written}

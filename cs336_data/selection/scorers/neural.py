@@ -16,6 +16,7 @@ from cs336_data.selection.scorers.base import Evidence, Scorer
 from cs336_data.selection.scorers.student import fit_student, rank_correlation, student_scores
 from cs336_data.selection.small_model import device_name, measure
 from cs336_data.text import offsets_of
+from cs336_data.tokenizer import Tokens
 
 if TYPE_CHECKING:
     from cs336_basics.documents import Measures
@@ -46,11 +47,17 @@ class ModelScorer(Scorer):
         return replace(pages, ends=np.minimum(pages.ends, pages.starts + self.page_tokens))
 
     def measures(self, pages: Examples, folder: Path, model: str, layers: Sequence[int] = ()) -> "Measures":
-        """Of the pages' openings. As in train.bin, the first token follows an end token."""
-        models, spans = json.loads((folder / MODELS).read_bytes()), (pages.starts, self.openings(pages).ends)
-        end_token = pages.ids[pages.ends[0] - 1]
-        documents = [np.append(end_token, pages.ids[start:end]) for start, end in zip(*spans, strict=True)]
-        return measure(folder / models[model], documents, models["device"], layers)
+        models = json.loads((folder / MODELS).read_bytes())
+        return measure(folder / models[model], self.documents(pages), models["device"], layers)
+
+    def documents(self, pages: Examples) -> list[Tokens]:
+        """The pages' openings. As in train.bin, the first token follows an end token."""
+        end_token, spans = pages.ids[pages.ends[0] - 1], (pages.starts, self.openings(pages).ends)
+        return [np.append(end_token, pages.ids[start:end]) for start, end in zip(*spans, strict=True)]
+
+    def page_means(self, pages: Examples, token_values: Floats) -> Floats:
+        lengths = self.openings(pages).lengths
+        return np.add.reduceat(token_values, offsets_of(lengths)[:-1], dtype=np.float64) / lengths
 
 
 class SelfInfluence(ModelScorer):
@@ -60,9 +67,17 @@ class SelfInfluence(ModelScorer):
     """A page is judged by this many tokens from its start."""
     layers: tuple[int, ...] = Field(default=(-1,), min_length=1)
     """The blocks whose weights count. 0 is the first, and -1 the last."""
+    forget: float = Field(default=0.2, ge=0, le=0.9)
+    """A model has small gradients on noise that it has learnt. So a copy first trains on without this share of the
+    sample, the pages of highest loss. A given checkpoint is used as it is."""
+
+    def remembered(self, pages: Examples, checkpoint: Path, device: str) -> Examples:
+        losses = self.page_means(pages, measure(checkpoint, self.documents(pages), device).token_losses)
+        order = np.argsort(losses, kind="stable")
+        return pages.take(order[offsets_of(pages.lengths[order])[:-1] < (1 - self.forget) * pages.lengths.sum()])
 
     def score(self, examples: Examples, folder: Path) -> Floats:
-        squared = self.measures(examples, folder, "base", self.layers).squared_gradients.astype(np.float64)
+        squared = self.measures(examples, folder, "tuned", self.layers).squared_gradients.astype(np.float64)
         # A mean over fewer tokens is noisier, which must not make every short page an outlier.
         return -np.log(squared * self.openings(examples).lengths + 1e-30)
 
@@ -100,8 +115,7 @@ class LossScorer(ModelScorer):
         return self._teacher_scores(examples, folder)
 
     def _teacher_scores(self, pages: Examples, folder: Path) -> Floats:
-        lengths = self.openings(pages).lengths
-        return np.add.reduceat(self.token_scores(pages, folder), offsets_of(lengths)[:-1], dtype=np.float64) / lengths
+        return self.page_means(pages, self.token_scores(pages, folder))
 
 
 class ModelPerplexity(LossScorer):
