@@ -20,6 +20,7 @@ from cs336_data.pipeline.ledger import connect
 from cs336_data.pipeline.pool import InProcess, available_cpus
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import load_recipe
+from cs336_data.pipeline.stages.score import is_slow
 from cs336_data.pipeline.tasks import Progress
 from cs336_data.selection.scorers.neural import ModelScorer
 from cs336_data.selection.settings import Select
@@ -104,8 +105,7 @@ def forecast(
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
     limits = _growth_limits(settings.select, summary, pool_tokens)
-    in_use = settings.select.scorers_in_use().values()
-    on_one_device = {"score"} if any(isinstance(each, ModelScorer) and not each.distilled for each in in_use) else set()
+    on_one_device = {"score"} if any(map(is_slow, settings.select.scorers_in_use().values())) else set()
 
     def estimate(count: int) -> Estimate:
         times = scale * count / len(sources)

@@ -21,13 +21,8 @@ class Curriculum:
     shares: Sequence[float] = tuple(SHARES)
     """The shares of train.bin that lie above them."""
 
-    def tally(self, scores: Floats, tokens: Ints) -> Ints:
-        """Tokens between each quantile and the next. The outer bins are open-ended."""
-        bins = np.searchsorted(-np.array(self.quantiles[1:-1]), -scores)
-        return np.bincount(bins, tokens, len(SHARES) - 1).astype(np.int64)
-
     def for_written(self, tallied: Ints) -> Self:
-        """Selection may have kept mostly pages from one end."""
+        """From the tokens written between each quantile and the next: selection may have kept mostly one end."""
         return replace(self, shares=(offsets_of(tallied) / max(tallied.sum(), 1)).tolist())
 
     def positions(self, scores: Floats, draws: Floats) -> Floats:

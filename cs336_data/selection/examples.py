@@ -70,8 +70,11 @@ class Examples:
         return Examples(self.ids, self.starts[which], self.ends[which], self.draws[which], texts)
 
     def sample(self, tokens: int) -> "Examples":
-        """About this many tokens: the documents with the lowest draws, in that order."""
-        order = np.argsort(self.draws, kind="stable")
+        return self.lowest(self.draws, tokens)
+
+    def lowest(self, keys: NDArray[Any], tokens: float) -> "Examples":
+        """About this many tokens: the documents with the lowest keys, in that order."""
+        order = np.argsort(keys, kind="stable")
         return self.take(order[offsets_of(self.lengths[order])[:-1] < tokens])
 
     def batches(self) -> list["Examples"]:

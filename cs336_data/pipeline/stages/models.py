@@ -48,11 +48,9 @@ def train_models(
         if isinstance(scorer, ReducibleLoss):
             task = model, base, prepared, size, scorer.tuning_passes, scorer.tuning_rate, seed
             (checkpoints[name]["tuned"],) = runner.map("train", _tune, [task])
-        elif isinstance(scorer, SelfInfluence):
-            checkpoints[name]["tuned"] = base
-            if scorer.forget and not model.checkpoint:
-                forgetting = model, base, samples, size, SelfInfluence(forget=scorer.forget), seed
-                (checkpoints[name]["tuned"],) = runner.map("train", _forget, [forgetting])
+        elif isinstance(scorer, SelfInfluence) and scorer.forget and not model.checkpoint:
+            forgetting = model, base, samples, size, SelfInfluence(forget=scorer.forget), seed
+            (checkpoints[name]["tuned"],) = runner.map("train", _forget, [forgetting])
     return checkpoints
 
 

@@ -79,7 +79,7 @@ def score(
         tasks = {
             (name, at): (plain[name], fitted[name], block, seed) for at, block in enumerate(blocks) for name in plain
         }
-        slow = {(name, at) for name, at in tasks if _is_slow(plain[name])}
+        slow = {(name, at) for name, at in tasks if is_slow(plain[name])}
         finished = _map_both(runner, with_torch, "score", _score, tasks, slow)
 
     def scores_of(name: str, done: Done) -> Scores:
@@ -88,22 +88,21 @@ def score(
     def seconds(tasks: Iterable[Done]) -> float:
         return round(sum(done.result["seconds"] for done in tasks), 2)
 
-    trainings = {name: {done.folder: done for done in own.values()}.values() for name, own in checkpoints.items()}
     models = {
         name: fitted[name].result["described"]
         | {
-            "trained_tokens": sum(done.result["tokens"] for done in own),
-            "training_seconds": seconds(own),
+            "trained_tokens": sum(done.result["tokens"] for done in own.values()),
+            "training_seconds": seconds(own.values()),
             "fitting_seconds": seconds([fitted[name]]),
             "scoring_seconds": seconds(finished[name, at] for at in range(len(blocks))),
         }
-        for name, own in trainings.items()
+        for name, own in checkpoints.items()
     }
     by_block = [{name: scores_of(name, finished[name, at]) for name in plain} for at in range(len(blocks))]
     return by_block, {name: scores_of(name, fitted[name]) for name in plain}, models
 
 
-def _is_slow(scorer: Scorer) -> bool:
+def is_slow(scorer: Scorer) -> bool:
     return isinstance(scorer, ModelScorer) and not scorer.distilled
 
 
@@ -166,7 +165,7 @@ def _fit(
         save_arrays(folder, held_out=_scores(scorer, Examples.load(prepared.folder / "held_out"), model))
     result: dict[str, Any] = {"described": described, "mean": 0.0, "deviation": 1.0}
     if scorer.standardise or checkpoints:
-        pool = pool.take(slice(SLOW_SCORER_PAGES)) if _is_slow(scorer) else pool
+        pool = pool.take(slice(SLOW_SCORER_PAGES)) if is_slow(scorer) else pool
         scores = _scores(scorer, pool, model)
         result["quantiles"] = quantiles(scores, pool.lengths, SHARES).tolist()
     if scorer.standardise:

@@ -165,7 +165,7 @@ def choose(
         if curriculum:
             ordered_by = parts[SCORER_OF[curriculum.name]].raw(number)
             columns["position"] = curriculum.positions(ordered_by, uniform(seeded(examples.draws, PLACE)))
-            by_order += curriculum.tally(ordered_by, copies * examples.lengths)
+            by_order += binned(ordered_by, copies * examples.lengths, curriculum.quantiles[::-1])[::-1]
         write_table(folder / f"{number}.choices", pa.table(columns))
 
         written.append(int((copies * examples.lengths).sum()))

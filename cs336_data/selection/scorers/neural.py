@@ -47,8 +47,9 @@ class ModelScorer(Scorer):
         return replace(pages, ends=np.minimum(pages.ends, pages.starts + self.page_tokens))
 
     def measures(self, pages: Examples, folder: Path, model: str, layers: Sequence[int] = ()) -> "Measures":
+        """Under the named checkpoint, or under `base` if the scorer has had no copy tuned."""
         models = json.loads((folder / MODELS).read_bytes())
-        return measure(folder / models[model], self.documents(pages), models["device"], layers)
+        return measure(folder / models.get(model, models["base"]), self.documents(pages), models["device"], layers)
 
     def documents(self, pages: Examples) -> list[Tokens]:
         """The pages' openings. As in train.bin, the first token follows an end token."""
@@ -73,8 +74,7 @@ class SelfInfluence(ModelScorer):
 
     def remembered(self, pages: Examples, checkpoint: Path, device: str) -> Examples:
         losses = self.page_means(pages, measure(checkpoint, self.documents(pages), device).token_losses)
-        order = np.argsort(losses, kind="stable")
-        return pages.take(order[offsets_of(pages.lengths[order])[:-1] < (1 - self.forget) * pages.lengths.sum()])
+        return pages.lowest(losses, (1 - self.forget) * pages.lengths.sum())
 
     def score(self, examples: Examples, folder: Path) -> Floats:
         squared = self.measures(examples, folder, "tuned", self.layers).squared_gradients.astype(np.float64)
