@@ -14,8 +14,8 @@ from statistics import fmean
 
 from resiliparse.extract.html2text import extract_plain_text
 
+from cs336_data.core.html_cost import share_of_limits
 from cs336_data.formats import ReadOptions, read_pages, read_records
-from cs336_data.html_cost import share_of_limits
 
 
 def shingles(text: bytes) -> Counter[tuple[str, ...]]:

@@ -10,8 +10,8 @@ import random
 import resource
 import time
 
+from cs336_data.core.html_cost import is_too_complex
 from cs336_data.extract import extract_text
-from cs336_data.html_cost import is_too_complex
 
 NAMES = (
     "a b font nobr p li dd ul ol div span h1 h2 pre table tr td col caption select option button form svg math title"

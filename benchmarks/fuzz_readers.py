@@ -27,11 +27,11 @@ os.environ.update(NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=SCRATCH.name)
 with atheris.instrument_imports(include=["cs336_data.formats", "cs336_data.extract"]):
     import cs336_data.formats.parquet
     import cs336_data.formats.rows  # noqa: F401
-    from cs336_data.errors import DamagedInput
+    from cs336_data.core.errors import DamagedInput
     from cs336_data.formats import ReadOptions, read_pages
     from cs336_data.formats.warc import write_record
 
-from cs336_data.html_cost import share_of_limits  # noqa: E402
+from cs336_data.core.html_cost import share_of_limits  # noqa: E402
 
 HTML = """<!DOCTYPE html><html><meta charset=utf-8><script>a<b</script><!-- c --><body><ul><li><a href='x'>café</a></ul>
 <table><tr><td><font size=1>x<p>y</table><svg><title>t</title><path/></svg><select><option>1</select>""".encode()

@@ -20,10 +20,10 @@ import click
 import numpy as np
 
 from cs336_data import c4, minhash, normalise, urls
-from cs336_data.atomic import atomic_path
+from cs336_data.core.atomic import atomic_path
+from cs336_data.core.kernels import ODD, Bytes, Ints, byte_at, inline, kernel, mix
 from cs336_data.formats import Page, find_sources, read_pages
 from cs336_data.formats.warc import write_record
-from cs336_data.kernels import ODD, Bytes, Ints, byte_at, inline, kernel, mix
 from cs336_data.text import NEWLINE, Texts, slices_of
 
 MOST_SOURCE_BYTES = 256e6

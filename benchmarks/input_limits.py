@@ -18,7 +18,7 @@ from pathlib import Path
 
 from isal import igzip
 
-from cs336_data.errors import DamagedInput
+from cs336_data.core.errors import DamagedInput
 from cs336_data.formats import read_pages
 
 MIB = 1 << 20

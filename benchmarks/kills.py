@@ -22,9 +22,10 @@ import psutil
 from measure import print_table
 
 import cs336_data
-from cs336_data import demo, pins
+from cs336_data import demo
+from cs336_data.core import pins
+from cs336_data.engine.pool import InProcess
 from cs336_data.formats.runs import SUMMARY, read_summary
-from cs336_data.pipeline.pool import InProcess
 
 FAULTS = ("SIGKILL to the driver", "SIGKILL to all", "SIGKILL to a worker", "Ctrl-C")
 

@@ -14,16 +14,16 @@ from typing import Any
 import numpy as np
 
 from cs336_data import c4
-from cs336_data.assets import ROLES
 from cs336_data.classifier import Classifier, Hyperparameters, load_classifier, model_for, train_classifier
 from cs336_data.classifier.passages import passages
+from cs336_data.core.assets import ROLES
 from cs336_data.formats import find_sources, read_pages
 from cs336_data.langid import identify_language
-from cs336_data.pipeline.filters.base import Filter, Pages
-from cs336_data.pipeline.filters.harm import Harm
-from cs336_data.pipeline.filters.language import Language
-from cs336_data.pipeline.filters.quality import Quality
 from cs336_data.quality import classify_quality
+from cs336_data.steps.base import Filter, Pages
+from cs336_data.steps.harm import Harm
+from cs336_data.steps.language import Language
+from cs336_data.steps.quality import Quality
 from cs336_data.text import Texts
 from cs336_data.toxicity import classify_toxic_speech
 

@@ -10,9 +10,9 @@ from cs336_data import c4
 from cs336_data.classifier import load_classifier, model_for
 from cs336_data.classifier.evaluation import evaluate, held_out
 from cs336_data.formats import read_pages
-from cs336_data.pipeline.filters.base import Pages
-from cs336_data.pipeline.filters.harm import Harm
 from cs336_data.quality import ORDINARY
+from cs336_data.steps.base import Pages
+from cs336_data.steps.harm import Harm
 from cs336_data.text import Texts
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))

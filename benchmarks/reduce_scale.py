@@ -19,15 +19,15 @@ import numpy as np
 import pyarrow as pa
 from measure import measure, print_table
 
-from cs336_data.kernels import Hashes, Mask, mix
+from cs336_data.core.kernels import Hashes, Mask, mix
+from cs336_data.engine.pool import Pool
+from cs336_data.engine.tasks import Runner
 from cs336_data.minhash import MinHasher
-from cs336_data.pipeline.pool import Pool
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.sections import NearDedup
 from cs336_data.pipeline.shards import Shard
 from cs336_data.pipeline.stages import duplicates
 from cs336_data.pipeline.stages.near_duplicates import find_near_copies
-from cs336_data.pipeline.tasks import Runner
 from cs336_data.text import Texts
 
 STAGES = ("copies", "near_duplicates", "lines")

@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
-from cs336_data import assets, run
+from cs336_data import run
+from cs336_data.core import assets
 from cs336_data.formats import ReadOptions
 from cs336_data.selection.target import pin_texts, read_reference
 

@@ -84,7 +84,7 @@ def libraries() -> Cases:
     import tokenizers
     from resiliparse.extract.html2text import extract_plain_text
 
-    from cs336_data import assets
+    from cs336_data.core import assets
 
     sys.path.insert(0, str(Path(__file__).parents[1]))
     from tests.oracles import gpt2_tiktoken

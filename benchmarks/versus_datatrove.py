@@ -17,7 +17,8 @@ from typing import Any
 import click
 from measure import CS336_DATA, measure, peer_python, print_table
 
-from cs336_data import assets, demo, pins
+from cs336_data import demo
+from cs336_data.core import assets, pins
 from cs336_data.formats.warc import write_record
 
 HERE = Path(__file__).parent

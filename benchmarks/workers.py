@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 from measure import CS336_DATA, measure, print_table
 
-from cs336_data.pins import sha256
+from cs336_data.core.pins import sha256
 
 RECIPES = {"like-datatrove": Path(__file__).with_name("like-datatrove.toml"), "default": "default"}
 

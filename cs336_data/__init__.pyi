@@ -1,8 +1,8 @@
+from .core.errors import DataError as DataError
+from .core.errors import UsageError as UsageError
 from .dedup_files import deduplicate_documents as deduplicate_documents
 from .dedup_files import deduplicate_lines as deduplicate_lines
-from .errors import DataError as DataError
-from .errors import UsageError as UsageError
-from .export import export_run as export_run
+from .engine.slurm import Slurm as Slurm
 from .extract import extract_text as extract_text
 from .gopher import passes_gopher as passes_gopher
 from .job import Run as Run
@@ -14,8 +14,8 @@ from .pii import mask_phone_numbers as mask_phone_numbers
 from .pipeline.folder import prune as prune
 from .pipeline.recipe import Recipe as Recipe
 from .pipeline.recipe_files import load_recipe as load_recipe
-from .pipeline.slurm import Slurm as Slurm
 from .quality import classify_quality as classify_quality
+from .report.export import export_run as export_run
 from .text import Texts as Texts
 from .toxicity import classify_nsfw as classify_nsfw
 from .toxicity import classify_toxic_speech as classify_toxic_speech

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from cs336_data.kernels import Bytes, Ints, Mask, byte_at, decode, inline, kernel
+from cs336_data.core.kernels import Bytes, Ints, Mask, byte_at, decode, inline, kernel
 from cs336_data.text import NEWLINE, SPACE, Texts, character_classes, offsets_of, sums_of
 
 LINE_ENDINGS = '.?!"'

@@ -15,12 +15,12 @@ import numpy as np
 
 from cs336_basics.config import Config, tokens_trained
 from cs336_basics.errors import TrainerError
-from cs336_data import pins
-from cs336_data.atomic import atomic_path
-from cs336_data.errors import DataError, UsageError
+from cs336_data.core import pins
+from cs336_data.core.atomic import atomic_path
+from cs336_data.core.errors import DataError, UsageError
+from cs336_data.core.kernels import Floats
 from cs336_data.formats import ReadOptions
 from cs336_data.formats.runs import read_recipe, read_summary
-from cs336_data.kernels import Floats
 from cs336_data.selection.small_model import trainer_config
 from cs336_data.selection.target import held_out, pin_texts, read_reference
 from cs336_data.tokenizer import Tokens, load_tokenizer

@@ -13,9 +13,9 @@ from typing import IO
 
 import numpy as np
 
-from cs336_data.errors import DamagedInput, UsageError
-from cs336_data.groups import repeated
-from cs336_data.kernels import Hashes, seeded
+from cs336_data.core.errors import DamagedInput, UsageError
+from cs336_data.core.groups import repeated
+from cs336_data.core.kernels import Hashes, seeded
 from cs336_data.line_dedup import hash_lines
 from cs336_data.minhash import Clusters, MinHasher, candidate_pairs, jaccard
 from cs336_data.text import BATCH_BYTES, NEWLINE, Texts, utf8

@@ -23,7 +23,7 @@ def extract_text(html: bytes, *, main_content: bool = False, encoding: str | Non
         markup = _decode_legacy(html, encoding)
         html = markup.encode(errors="replace")
     if len(html) > HARMLESS_BYTES:
-        from cs336_data.html_cost import is_too_complex
+        from cs336_data.core.html_cost import is_too_complex
 
         if is_too_complex(html, main_content=main_content):
             return None

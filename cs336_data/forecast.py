@@ -12,16 +12,16 @@ from typing import Any
 
 from cs336_basics.config import tokens_trained
 from cs336_data import demo
-from cs336_data.errors import DataError, UsageError
+from cs336_data.core.errors import DataError, UsageError
+from cs336_data.engine.pool import InProcess, available_cpus
+from cs336_data.engine.tasks import Progress
 from cs336_data.formats import Source, find_sources
 from cs336_data.job import Location, run
 from cs336_data.pipeline.folder import REPORT, bytes_in
 from cs336_data.pipeline.ledger import connect
-from cs336_data.pipeline.pool import InProcess, available_cpus
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import load_recipe
 from cs336_data.pipeline.stages.score import is_slow
-from cs336_data.pipeline.tasks import Progress
 from cs336_data.selection.scorers.neural import ModelScorer
 from cs336_data.selection.settings import Select
 

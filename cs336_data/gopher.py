@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.kernels import Bytes, Hashes, Ints, Mask, inline, kernel
+from cs336_data.core.kernels import Bytes, Hashes, Ints, Mask, inline, kernel
 from cs336_data.text import Texts, share, sums_of
 
 WordSplitter = Literal["whitespace", "nltk"]

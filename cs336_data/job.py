@@ -6,17 +6,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from cs336_data.errors import UsageError
+from cs336_data.core.errors import UsageError
+from cs336_data.core.pins import name_of
+from cs336_data.engine.pool import Pool
+from cs336_data.engine.tasks import Executor, Progress
 from cs336_data.formats import find_sources
 from cs336_data.formats.runs import read_summary
 from cs336_data.formats.streams import is_url
-from cs336_data.pins import name_of
 from cs336_data.pipeline.corpus import build_corpus
 from cs336_data.pipeline.folder import REPORT, claim
-from cs336_data.pipeline.pool import Pool
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import load_recipe
-from cs336_data.pipeline.tasks import Executor, Progress
 from cs336_data.report.page import write_report
 
 Location = str | PathLike[str]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cs336_data.classifier import Classifier, model_for
 from cs336_data.classifier.passages import excerpts
-from cs336_data.kernels import Floats
+from cs336_data.core.kernels import Floats
 from cs336_data.text import Texts
 
 UNDETERMINED = "und"

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.kernels import HIGH_BITS, ODD, ONES, Bytes, Hashes, Ints, byte_at, decode, eight_bytes, kernel, mix
+from cs336_data.core.kernels import HIGH_BITS, ODD, ONES, Bytes, Hashes, Ints, byte_at, decode, eight_bytes, kernel, mix
 from cs336_data.normalise import FOLDED_POINTS, characters_below, code_points
 from cs336_data.text import Texts
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.errors import UsageError
-from cs336_data.kernels import Hashes, Ints, inline, kernel, mix, seeded
+from cs336_data.core.errors import UsageError
+from cs336_data.core.kernels import Hashes, Ints, inline, kernel, mix, seeded
 from cs336_data.normalise import ngrams, normalised_words
 from cs336_data.text import Texts, offsets_of
 

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from cs336_data.kernels import ODD, Bytes, Hashes, Ints, Mask, decode, kernel, mix
+from cs336_data.core.kernels import ODD, Bytes, Hashes, Ints, Mask, decode, kernel, mix
 from cs336_data.text import SPACE, Texts, character_classes, offsets_of
 
 # Later planes have no case or punctuation, so their code points stand for themselves.

@@ -12,7 +12,7 @@ from typing import Literal
 
 import numpy as np
 
-from cs336_data.kernels import Bytes, Ints, byte_at, inline, kernel
+from cs336_data.core.kernels import Bytes, Ints, byte_at, inline, kernel
 from cs336_data.text import Texts, offsets_of
 
 Kind = Literal["email", "ip", "phone"]

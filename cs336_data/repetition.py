@@ -8,7 +8,7 @@ Blank lines separate paragraphs and are never duplicates.
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.kernels import ODD, Floats, Hashes, Ints, inline, kernel, mix
+from cs336_data.core.kernels import ODD, Floats, Hashes, Ints, inline, kernel, mix
 from cs336_data.text import Texts, share
 
 LONGEST_TOP_GRAM, LONGEST_GRAM = 4, 10

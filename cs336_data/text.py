@@ -12,7 +12,7 @@ import mmh3
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.kernels import (
+from cs336_data.core.kernels import (
     HIGH_BITS,
     ODD,
     ONES,

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cs336_data import assets, pins
-from cs336_data.atomic import atomic_path
-from cs336_data.errors import DataError, UsageError
+from cs336_data.core import assets, pins
+from cs336_data.core.atomic import atomic_path
+from cs336_data.core.errors import DataError, UsageError
 
 if TYPE_CHECKING:
-    from cs336_data.kernels import Ints
+    from cs336_data.core.kernels import Ints
     from cs336_data.text import Texts
 
 Tokens = NDArray[np.unsignedinteger[Any]]

@@ -7,7 +7,7 @@ import numpy as np
 
 from cs336_data.classifier import Classifier, model_for
 from cs336_data.classifier.passages import passages
-from cs336_data.kernels import Floats, Ints
+from cs336_data.core.kernels import Floats, Ints
 from cs336_data.text import Texts, share, sums_of
 
 # The models learned from comments, and a whole page would average a bad passage away.

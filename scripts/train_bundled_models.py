@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from cs336_data import pii
-from cs336_data.assets import BUNDLED, ROLES
-from cs336_data.atomic import atomic_path
 from cs336_data.classifier import Classifier, Hyperparameters, load_classifier, train_classifier
 from cs336_data.classifier.evaluation import evaluate, held_out
 from cs336_data.classifier.passages import passages
-from cs336_data.kernels import Mask
+from cs336_data.core.assets import BUNDLED, ROLES
+from cs336_data.core.atomic import atomic_path
+from cs336_data.core.kernels import Mask
 from cs336_data.langid import header_codes
 from cs336_data.pipeline.classifier_examples import Examples, split, train_and_evaluate
 from cs336_data.quality import GOOD, ORDINARY

@@ -8,7 +8,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from cs336_data.errors import DamagedInput
+from cs336_data.core.errors import DamagedInput
 from cs336_data.formats import ReadOptions, read_pages
 from cs336_data.formats.warc import write_record
 

@@ -7,11 +7,12 @@ import signal
 import sys
 import time
 
-from cs336_data import pins, run
+from cs336_data import run
 from cs336_data.cli import main
+from cs336_data.core import pins
 from cs336_data.demo import article
+from cs336_data.engine.pool import InProcess
 from cs336_data.formats.runs import read_summary
-from cs336_data.pipeline.pool import InProcess
 from tests.corpora import numbered, write_wet
 
 TRAP = """

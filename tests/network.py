@@ -2,8 +2,8 @@
 
 import pytest
 
-from cs336_data import http
 from cs336_data.cli import main
+from cs336_data.core import http
 from tests.server import Server
 
 

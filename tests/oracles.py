@@ -4,7 +4,7 @@ import json
 
 import tiktoken
 
-from cs336_data import assets
+from cs336_data.core import assets
 from cs336_data.tokenizer import pin_tokenizer
 
 

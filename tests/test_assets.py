@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from cs336_data import assets, pins
-from cs336_data.errors import DataError, UsageError
+from cs336_data.core import assets, pins
+from cs336_data.core.errors import DataError, UsageError
 from tests.network import exit_status, loopback_server  # noqa: F401
 from tests.server import Reply, redirect
 

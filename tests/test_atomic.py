@@ -1,6 +1,6 @@
 import pytest
 
-from cs336_data.atomic import atomic_path
+from cs336_data.core.atomic import atomic_path
 
 
 def test_overlapping_writers_do_not_mix(tmp_path):

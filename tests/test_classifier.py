@@ -8,12 +8,12 @@ import fasttext
 import numpy as np
 import pytest
 
-from cs336_data.assets import ROLES, model_path
 from cs336_data.classifier import Classifier, Hyperparameters, load_classifier, prediction, train_classifier
 from cs336_data.classifier.evaluation import auc, evaluate
 from cs336_data.classifier.passages import excerpts, passages
 from cs336_data.classifier.training import training_line
-from cs336_data.errors import DataError, UsageError
+from cs336_data.core.assets import ROLES, model_path
+from cs336_data.core.errors import DataError, UsageError
 from cs336_data.text import Texts
 
 LETTERS = "abcdeABC.,!'éßя語😀\x01\x1c\xa0\u2028"

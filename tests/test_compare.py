@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from cs336_data.cli import cli
 from cs336_data.compare import compare
-from cs336_data.errors import UsageError
+from cs336_data.core.errors import UsageError
 from cs336_data.job import run
 from tests.corpora import numbered, write_jsonl
 from tests.topics import PLAIN, pages_about

@@ -10,7 +10,7 @@ import textwrap
 import numpy as np
 import pytest
 
-from cs336_data.errors import DataError, UsageError
+from cs336_data.core.errors import DataError, UsageError
 from cs336_data.job import run
 from cs336_data.selection import target as target_module
 from cs336_data.selection.quotes import QuoteFinder, index_quotes

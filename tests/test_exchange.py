@@ -3,11 +3,11 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from cs336_data.kernels import mix
-from cs336_data.pipeline.exchange import hash_ranges, read_rows, write_rows
-from cs336_data.pipeline.pool import InProcess
+from cs336_data.core.kernels import mix
+from cs336_data.engine.exchange import hash_ranges, read_rows, write_rows
+from cs336_data.engine.pool import InProcess
+from cs336_data.engine.tasks import Done, Runner
 from cs336_data.pipeline.stages.duplicates import keep_lowest, spread_losers
-from cs336_data.pipeline.tasks import Done, Runner
 
 
 @pytest.mark.parametrize("count", [0, 1])

@@ -9,7 +9,7 @@ from dataclasses import asdict
 import pytest
 
 from cs336_data.cli.verbs.fetch_pages import command
-from cs336_data.errors import UsageError
+from cs336_data.core.errors import UsageError
 from cs336_data.formats import read_pages, read_records
 from cs336_data.web.addresses import is_public
 from cs336_data.web.fetch import FetchOptions, fetch_pages, log_path

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from resiliparse.extract.html2text import extract_plain_text
 
-from cs336_data import html_tags
+from cs336_data.core import html_tags
+from cs336_data.core.html_cost import share_of_limits
 from cs336_data.extract import extract_text
-from cs336_data.html_cost import share_of_limits
 
 FRENCH = "Le garçon a déjà mangé à côté de la fenêtre, où l'été s'achève près de la forêt."
 RUSSIAN = "Вчера вечером мы долго гуляли по старому городу и говорили о книгах, которые прочитали летом."

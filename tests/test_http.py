@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from cs336_data import http
-from cs336_data.errors import DataError
+from cs336_data.core import http
+from cs336_data.core.errors import DataError
 from tests.network import loopback_server  # noqa: F401
 from tests.server import Reply, Server, redirect
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from cs336_data import pii
-from cs336_data.pipeline.filters.base import Pages
-from cs336_data.pipeline.filters.pii import Pii
+from cs336_data.steps.base import Pages
+from cs336_data.steps.pii import Pii
 from cs336_data.text import Texts
 
 EMAIL, IP, PHONE = (pii.SENTINELS[kind] for kind in pii.KINDS)

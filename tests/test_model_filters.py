@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from cs336_data.classifier import train_classifier
-from cs336_data.errors import DataError, UsageError
+from cs336_data.core.errors import DataError, UsageError
 from cs336_data.langid import identify_language
-from cs336_data.pipeline.filters.base import Pages
-from cs336_data.pipeline.filters.c4 import C4
-from cs336_data.pipeline.filters.harm import Harm
-from cs336_data.pipeline.filters.language import Language, LanguageHeader
-from cs336_data.pipeline.filters.quality import Quality
 from cs336_data.pipeline.sieve import sift
 from cs336_data.quality import classify_quality
+from cs336_data.steps.base import Pages
+from cs336_data.steps.c4 import C4
+from cs336_data.steps.harm import Harm
+from cs336_data.steps.language import Language, LanguageHeader
+from cs336_data.steps.quality import Quality
 from cs336_data.text import Texts
 from cs336_data.toxicity import classify_nsfw, classify_toxic_speech
 

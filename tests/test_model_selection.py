@@ -16,7 +16,7 @@ import torch
 from cs336_basics.checkpoint import load_model
 from cs336_basics.records import read_metrics
 from cs336_basics.score import token_losses
-from cs336_data.errors import DataError, UsageError
+from cs336_data.core.errors import DataError, UsageError
 from cs336_data.forecast import forecast
 from cs336_data.job import run
 from cs336_data.pipeline.recipe_files import load_recipe, to_toml

@@ -10,8 +10,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from cs336_data import DataError, UsageError, assets, run, tokenizer
-from cs336_data.pipeline import pool
+from cs336_data import DataError, UsageError, run, tokenizer
+from cs336_data.core import assets
+from cs336_data.engine import pool
 from cs336_data.pipeline.folder import RESULTS, claim, prune
 from cs336_data.pipeline.ledger import connect
 from tests.corpora import numbered, write_wet

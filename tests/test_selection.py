@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cs336_data.errors import UsageError
+from cs336_data.core.errors import UsageError
 from cs336_data.job import run
 from cs336_data.pipeline.recipe_files import load_recipe
 from cs336_data.pipeline.stages import select as select_stage

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from cs336_data import DataError
-from cs336_data.pipeline.slurm import Slurm
+from cs336_data.engine.slurm import Slurm
 from tests.mishaps import Command, Scene, results, reused, until
 
 pytestmark = [

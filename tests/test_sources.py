@@ -7,8 +7,8 @@ from pathlib import Path
 import fsspec
 import pytest
 
-from cs336_data import http
-from cs336_data.errors import DamagedInput, DataError, UsageError
+from cs336_data.core import http
+from cs336_data.core.errors import DamagedInput, DataError, UsageError
 from cs336_data.formats import find_sources, read_pages, read_text
 from tests.inputs import PAGES, contents, read, save, wet_members
 from tests.server import Reply, Server

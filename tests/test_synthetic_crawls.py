@@ -9,9 +9,9 @@ import numpy as np
 from cs336_data import demo
 from cs336_data.demo import crawl
 from cs336_data.formats import read_pages
-from cs336_data.pipeline.filters.base import Pages
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.sieve import sift
+from cs336_data.steps.base import Pages
 from cs336_data.text import Texts
 
 GENERATOR = Path(__file__).parents[1] / "benchmarks" / "generate_crawl.py"

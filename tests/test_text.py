@@ -4,7 +4,7 @@ import unicodedata
 import numpy as np
 import pytest
 
-from cs336_data.groups import repeated
+from cs336_data.core.groups import repeated
 from cs336_data.line_dedup import hash_lines
 from cs336_data.normalise import ngrams, normalised_words
 from cs336_data.text import Texts, slices_of

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tokenizers
 
-from cs336_data.errors import DataError, UsageError
+from cs336_data.core.errors import DataError, UsageError
 from cs336_data.formats import tokens
 from cs336_data.text import Texts
 from cs336_data.tokenizer import load_tokenizer, pin_tokenizer

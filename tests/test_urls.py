@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from cs336_data.errors import DataError, UsageError
-from cs336_data.pipeline.filters.bad_words import BadWords
-from cs336_data.pipeline.filters.base import Pages
-from cs336_data.pipeline.filters.url import UrlLists
+from cs336_data.core.errors import DataError, UsageError
+from cs336_data.steps.bad_words import BadWords
+from cs336_data.steps.base import Pages
+from cs336_data.steps.url import UrlLists
 from cs336_data.text import Texts
 from cs336_data.urls import canonical, domain_of, host_of
 

@@ -11,7 +11,7 @@ import brotli
 import pytest
 from fastwarc.warc import ArchiveIterator
 
-from cs336_data.errors import DamagedInput
+from cs336_data.core.errors import DamagedInput
 from cs336_data.formats import page_of, read_records
 from cs336_data.formats.pages import MAX_PAGE_BYTES
 from cs336_data.urls import domain_of

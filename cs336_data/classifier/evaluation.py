@@ -6,7 +6,7 @@ import numpy as np
 
 from cs336_data.classifier.prediction import Classifier
 from cs336_data.classifier.training import Labels
-from cs336_data.kernels import Floats, Mask, seeded
+from cs336_data.core.kernels import Floats, Mask, seeded
 from cs336_data.text import Texts
 
 THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cs336_data.classifier.scorer import HIERARCHICAL, ONE_VS_ALL, SAMPLED, SOFTMAX, index_words
-from cs336_data.errors import DataError
-from cs336_data.kernels import Floats, Ints
+from cs336_data.core.errors import DataError
+from cs336_data.core.kernels import Floats, Ints
 
 MAGIC, SUPERVISED = 793712314, 3
 LABEL_PREFIX = "__label__"

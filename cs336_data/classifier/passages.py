@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cs336_data.kernels import Bytes, Ints, kernel
+from cs336_data.core.kernels import Bytes, Ints, kernel
 from cs336_data.text import Texts, offsets_of
 
 

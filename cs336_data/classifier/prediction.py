@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.assets import model_path
 from cs336_data.classifier.model_file import read_model
 from cs336_data.classifier.scorer import SUM, end_of_text_hash, score_texts
-from cs336_data.errors import UsageError
+from cs336_data.core.assets import model_path
+from cs336_data.core.errors import UsageError
 from cs336_data.text import Texts, utf8
 
 # A larger cache of words misses less, but falls out of the CPU's own.

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.kernels import (
+from cs336_data.core.kernels import (
     ODD,
     ONES,
     Bytes,

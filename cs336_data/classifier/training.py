@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.atomic import atomic_path
 from cs336_data.classifier.model_file import CENTROIDS, LABEL_PREFIX, NORMALISED_WINDOW
 from cs336_data.classifier.prediction import Classifier, load_classifier
-from cs336_data.errors import DataError, UsageError
+from cs336_data.core.atomic import atomic_path
+from cs336_data.core.errors import DataError, UsageError
 from cs336_data.text import Texts
 
 Labels = Sequence[str] | NDArray[np.str_]

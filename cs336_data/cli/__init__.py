@@ -10,7 +10,7 @@ import click
 
 from cs336_data.cli import verbs
 from cs336_data.cli.output import plain
-from cs336_data.errors import DataError
+from cs336_data.core.errors import DataError
 
 
 class Verbs(click.Group):

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from cs336_data.atomic import atomic_path
+from cs336_data.core.atomic import atomic_path
 from cs336_data.demo.articles import Story, prose
 from cs336_data.demo.faults import FAULTS
 from cs336_data.formats.warc import write_record

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from itertools import chain
 
-from cs336_data.errors import DamagedInput, DataError, UsageError
+from cs336_data.core.errors import DamagedInput, DataError, UsageError
 from cs336_data.extract import BYTE_ORDER_MARKS, decode_utf8
 from cs336_data.formats.pages import Damage
 from cs336_data.formats.streams import chunks_of, open_binary, peek

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from cs336_data.errors import DamagedInput
-from cs336_data.settings import Settings
+from cs336_data.core.errors import DamagedInput
+from cs336_data.core.settings import Settings
 
 # Of one record, line, row, file or decoded body. Common Crawl cuts pages at 5 MiB.
 MAX_PAGE_BYTES = 16 << 20

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from cs336_data.errors import DataError, UsageError
+from cs336_data.core.errors import DataError, UsageError
 
 FORMAT_VERSION = 1
 MARKER, SUMMARY = ".cs336-data", "summary.json"

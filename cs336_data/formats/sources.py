@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 import mmh3
 
-from cs336_data.errors import DataError, UsageError
+from cs336_data.core.errors import DataError, UsageError
 from cs336_data.formats.decoding import read_text
 from cs336_data.formats.runs import MARKER, files_of, is_run, read_summary
 from cs336_data.formats.streams import filesystem_of, is_http, is_url
@@ -147,7 +147,7 @@ def _remote(url: str) -> Iterator[tuple[object, Source]]:
     if _is_list(url):
         yield from _listed(url)
     elif is_http(url):
-        from cs336_data.http import describe
+        from cs336_data.core.http import describe
 
         size, validator = describe(url)
         yield url, Source(url, size or 0, _hash(url.encode()), f"{size} {validator}")

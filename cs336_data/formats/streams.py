@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from cs336_data.errors import UsageError
+from cs336_data.core.errors import UsageError
 from cs336_data.formats.pages import MAX_SKIPPED_BYTES, Damage
 
 # Small, since a decompressor copies the input left over after each member, and a member is often one page.
@@ -52,7 +52,7 @@ def filesystem_of(url: str) -> tuple[Any, str]:
 @contextmanager
 def open_binary(location: str) -> Iterator[BinaryIO]:
     if is_http(location):
-        from cs336_data.http import open_url
+        from cs336_data.core.http import open_url
 
         file = open_url(location)
     elif is_url(location):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cs336_data.errors import DataError
+from cs336_data.core.errors import DataError
 from cs336_data.tokenizer import Tokens
 
 GPT2_END = 50256

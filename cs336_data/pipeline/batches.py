@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from cs336_data.core.kernels import Hashes, mix
 from cs336_data.formats import Page
-from cs336_data.kernels import Hashes, mix
-from cs336_data.pipeline.filters.base import Filter, Pages
 from cs336_data.pipeline.sieve import INPUT_STEP, Sifted, Verdicts, sift
+from cs336_data.steps.base import Filter, Pages
 from cs336_data.text import BATCH_BYTES, Texts
 from cs336_data.urls import domain_of
 

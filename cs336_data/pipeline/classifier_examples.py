@@ -15,9 +15,9 @@ from cs336_data.classifier import Hyperparameters, model_for, train_classifier
 from cs336_data.classifier.evaluation import Evaluation, evaluate
 from cs336_data.classifier.passages import excerpts
 from cs336_data.classifier.training import DEFAULTS
-from cs336_data.errors import DamagedInput, DataError, UsageError
+from cs336_data.core.errors import DamagedInput, DataError, UsageError
+from cs336_data.core.kernels import Ints, Mask, seeded
 from cs336_data.formats import Page, ReadOptions, find_sources, read_pages
-from cs336_data.kernels import Ints, Mask, seeded
 from cs336_data.langid import page_languages
 from cs336_data.text import BATCH_BYTES, Texts
 

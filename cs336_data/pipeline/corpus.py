@@ -7,10 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from cs336_data.errors import DataError, UsageError
+from cs336_data.core.errors import DataError, UsageError
+from cs336_data.core.pins import name_of
+from cs336_data.engine.tasks import Executor, Progress, Runner, code_version, key_of
 from cs336_data.formats import Source
 from cs336_data.formats.runs import SUMMARY
-from cs336_data.pins import name_of
 from cs336_data.pipeline.folder import RunFolder
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import to_toml
@@ -23,7 +24,6 @@ from cs336_data.pipeline.stages.select import select
 from cs336_data.pipeline.stages.tokenize import tokenize
 from cs336_data.pipeline.stages.write import write_tokens
 from cs336_data.pipeline.summary import summarise
-from cs336_data.pipeline.tasks import Executor, Progress, Runner, code_version, key_of
 from cs336_data.text import Texts
 
 

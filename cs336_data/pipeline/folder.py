@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from cs336_data.errors import DataError, UsageError, require_utf8
+from cs336_data.core.errors import DataError, UsageError, require_utf8
 from cs336_data.formats.runs import MARKER, SUMMARY, TABLES, files_of, is_run, read_summary
 
 REPORT = "report.html"

@@ -8,8 +8,8 @@ from typing import Any
 
 import duckdb
 
+from cs336_data.engine.pool import available_cpus
 from cs336_data.formats.runs import TABLES, files_of
-from cs336_data.pipeline.pool import available_cpus
 
 MOST_THREADS = 4  # They share the memory limit.
 

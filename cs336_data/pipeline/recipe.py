@@ -5,23 +5,24 @@ from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from cs336_data import gopher, pins
+from cs336_data import gopher
+from cs336_data.core import pins
+from cs336_data.core.settings import Count, Settings
 from cs336_data.formats import ReadOptions
 from cs336_data.formats.runs import read_summary
-from cs336_data.pipeline.filters.bad_words import BadWords
-from cs336_data.pipeline.filters.base import Filter
-from cs336_data.pipeline.filters.c4 import C4
-from cs336_data.pipeline.filters.custom import Custom
-from cs336_data.pipeline.filters.gopher import Gopher, Repetition
-from cs336_data.pipeline.filters.harm import Harm
-from cs336_data.pipeline.filters.language import Language, LanguageHeader
-from cs336_data.pipeline.filters.line_shape import LineShape
-from cs336_data.pipeline.filters.pii import Pii
-from cs336_data.pipeline.filters.quality import Quality
-from cs336_data.pipeline.filters.url import UrlLists
 from cs336_data.pipeline.sections import LineDedup, NearDedup, Output, UrlDedup
 from cs336_data.selection.settings import Select
-from cs336_data.settings import Count, Settings
+from cs336_data.steps.bad_words import BadWords
+from cs336_data.steps.base import Filter
+from cs336_data.steps.c4 import C4
+from cs336_data.steps.custom import Custom
+from cs336_data.steps.gopher import Gopher, Repetition
+from cs336_data.steps.harm import Harm
+from cs336_data.steps.language import Language, LanguageHeader
+from cs336_data.steps.line_shape import LineShape
+from cs336_data.steps.pii import Pii
+from cs336_data.steps.quality import Quality
+from cs336_data.steps.url import UrlLists
 from cs336_data.tokenizer import load_tokenizer, pin_tokenizer
 
 StepName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$")]

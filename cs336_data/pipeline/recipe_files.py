@@ -12,11 +12,11 @@ from typing import Any
 import tomli_w
 from pydantic import ValidationError
 
-from cs336_data.errors import UsageError
+from cs336_data.core.errors import UsageError
+from cs336_data.core.settings import Settings
 from cs336_data.formats import read_text
-from cs336_data.pipeline.filters.custom import Custom
 from cs336_data.pipeline.recipe import Recipe
-from cs336_data.settings import Settings
+from cs336_data.steps.custom import Custom
 
 BUILT_IN = Path(__file__).with_name("recipes")
 

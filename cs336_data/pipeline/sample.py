@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cs336_data.core.kernels import Hashes
 from cs336_data.formats import Page
-from cs336_data.kernels import Hashes
 from cs336_data.pipeline.batches import Batch, batches_of
-from cs336_data.pipeline.filters.base import Filter
 from cs336_data.pipeline.sieve import Verdicts
+from cs336_data.steps.base import Filter
 
 EXAMPLES = 2
 """Pages kept for each reason of removal, so that a rare one can be read too."""

@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
+from cs336_data.core.settings import Count, Positive, Settings, Share
 from cs336_data.minhash import MinHasher
-from cs336_data.settings import Count, Positive, Settings, Share
 
 
 class UrlDedup(Settings):

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cs336_data.kernels import Hashes, Ints, seeded
+from cs336_data.core.kernels import Hashes, Ints, seeded
 from cs336_data.text import Texts, offsets_of, slices_of
 
 INDEX_BITS = 32

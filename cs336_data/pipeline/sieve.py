@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from cs336_data.kernels import Ints, Mask
-from cs336_data.pipeline.filters.base import Filter, Pages
+from cs336_data.core.kernels import Ints, Mask
+from cs336_data.steps.base import Filter, Pages
 from cs336_data.text import Texts
 
 INPUT_STEP = "input"

@@ -7,13 +7,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from cs336_data.errors import DataError
+from cs336_data.core.errors import DataError
 from cs336_data.formats.runs import FORMAT_VERSION
-from cs336_data.pipeline.filters.base import Filter
 from cs336_data.pipeline.folder import count_files
 from cs336_data.pipeline.ledger import count_steps
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.sieve import INPUT_STEP
+from cs336_data.steps.base import Filter
 from cs336_data.tokenizer import load_tokenizer
 
 NEARLY_ALL = 0.9

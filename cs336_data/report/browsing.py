@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import mmh3
 import numpy as np
 
-from cs336_data.errors import DamagedInput, DataError, UsageError
+from cs336_data.core.errors import DamagedInput, DataError, UsageError
 from cs336_data.formats import ReadOptions, Record, page_of, read_pages, read_records
 from cs336_data.formats.runs import is_run, read_recipe
 from cs336_data.formats.tokens import TOKENS_FILE, open_tokens

@@ -4,7 +4,7 @@ import difflib
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from cs336_data.errors import UsageError
+from cs336_data.core.errors import UsageError
 from cs336_data.report.fates import fate_of
 from cs336_data.report.results import UNIFORM, Results, Row, quoted
 from cs336_data.report.texts import Versions, versions_of

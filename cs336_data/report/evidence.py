@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cs336_data.errors import UsageError
+from cs336_data.core.errors import UsageError
 from cs336_data.formats import ReadOptions
 from cs336_data.report import overview
 from cs336_data.report.agreement import agreement, answered, in_words, should_stay

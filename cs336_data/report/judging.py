@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from cs336_data.formats import Page
 from cs336_data.pipeline.batches import Batch
-from cs336_data.pipeline.filters.base import Filter
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import load_recipe
 from cs336_data.pipeline.summary import rules_of
 from cs336_data.report.fates import check, verdict
 from cs336_data.report.results import Row, finite, only, setting_key
+from cs336_data.steps.base import Filter
 from cs336_data.text import utf8
 
 

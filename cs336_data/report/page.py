@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from string import Template
 
-from cs336_data.atomic import atomic_path
+from cs336_data.core.atomic import atomic_path
 from cs336_data.pipeline.folder import REPORT
 from cs336_data.report import overview
 from cs336_data.report.examples import examples

@@ -11,7 +11,7 @@ from typing import Any
 
 import duckdb
 
-from cs336_data.errors import DataError
+from cs336_data.core.errors import DataError
 from cs336_data.formats.runs import files_of, read_recipe, read_summary
 from cs336_data.pipeline.ledger import add_view, connect, literal_path
 

@@ -7,11 +7,11 @@ from urllib.parse import unquote
 import numpy as np
 
 from cs336_data import pii
-from cs336_data.pipeline.filters.base import Pages
-from cs336_data.pipeline.filters.harm import Harm
 from cs336_data.report.excerpts import SKIPPED, pieces_of, shortened
 from cs336_data.report.results import Row
 from cs336_data.report.texts import Versions
+from cs336_data.steps.base import Pages
+from cs336_data.steps.harm import Harm
 from cs336_data.text import Texts
 
 LONGEST_URL = 300

@@ -9,9 +9,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from cs336_data import pins
-from cs336_data.atomic import atomic_path
-from cs336_data.errors import UsageError
+from cs336_data.core import pins
+from cs336_data.core.atomic import atomic_path
+from cs336_data.core.errors import UsageError
 from cs336_data.formats import ReadOptions, read_text
 from cs336_data.report import evidence
 from cs336_data.report.audit import AUDITS

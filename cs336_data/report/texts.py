@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from cs336_data.errors import DataError
+from cs336_data.core.errors import DataError
 from cs336_data.formats import Page, ReadOptions, read_pages
 from cs336_data.formats.streams import is_url
 from cs336_data.pipeline.batches import Batch
-from cs336_data.pipeline.filters.c4 import C4
-from cs336_data.pipeline.filters.pii import Pii
 from cs336_data.pipeline.sample import LONGEST_TEXT
 from cs336_data.report.results import Results, Row
+from cs336_data.steps.c4 import C4
+from cs336_data.steps.pii import Pii
 
 
 @dataclass

@@ -11,7 +11,7 @@ from pathlib import Path
 from cs336_basics.config import VALIDATION_FILE, TrainingConfig
 from cs336_basics.errors import TrainerError
 from cs336_basics.records import RECORD_FILE, Metric, read_metrics, read_record
-from cs336_data.errors import UsageError
+from cs336_data.core.errors import UsageError
 from cs336_data.formats import read_text
 
 # A chart's export calls a column "RUN NAME - KEY", and a history's calls it "KEY".

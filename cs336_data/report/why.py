@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote
 
-from cs336_data.errors import UsageError
+from cs336_data.core.errors import UsageError
 from cs336_data.report.fates import fate_of
 from cs336_data.report.results import Results, Row, only
 from cs336_data.urls import canonical, domain_of, host_of, path_of

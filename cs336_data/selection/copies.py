@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.kernels import Floats, Hashes, Ints
+from cs336_data.core.kernels import Floats, Hashes, Ints
 from cs336_data.selection.settings import MOST_COPIES, Select
 
 SCORE_BITS, PRIOR_BITS = 9, 5

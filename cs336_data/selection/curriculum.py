@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from cs336_data.kernels import Floats, Ints
+from cs336_data.core.kernels import Floats, Ints
 from cs336_data.text import offsets_of
 
 SCORER_OF = {"easy_to_hard": "model_perplexity", "influence_stages": "self_influence"}

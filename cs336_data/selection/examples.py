@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.kernels import Floats, Hashes, Ints, Mask, kernel
+from cs336_data.core.kernels import Floats, Hashes, Ints, Mask, kernel
 from cs336_data.text import Texts, offsets_of, slices_of
 from cs336_data.tokenizer import Tokens
 

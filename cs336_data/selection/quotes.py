@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cs336_data.kernels import Hashes, Ints, kernel
+from cs336_data.core.kernels import Hashes, Ints, kernel
 from cs336_data.normalise import ngrams, normalised_words
 from cs336_data.selection.examples import load_arrays, save_arrays
 from cs336_data.text import Texts, offsets_of

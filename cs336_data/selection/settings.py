@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from cs336_data import pins
-from cs336_data.errors import UsageError
+from cs336_data.core import pins
+from cs336_data.core.errors import UsageError
+from cs336_data.core.settings import Settings, Share
 from cs336_data.selection.curriculum import SCORER_OF
 from cs336_data.selection.scorers.base import Scorer
 from cs336_data.selection.scorers.classifier import TargetClassifier
@@ -17,7 +18,6 @@ from cs336_data.selection.scorers.neural import ModelPerplexity, ModelScorer, Re
 from cs336_data.selection.scorers.ngram import CrossEntropy, Perplexity
 from cs336_data.selection.small_model import SmallModel
 from cs336_data.selection.target import pin_texts
-from cs336_data.settings import Settings, Share
 
 MOST_COPIES = 1000
 UNITS = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}

@@ -19,10 +19,10 @@ from pydantic import Field
 from cs336_basics.config import Config, check, layer_numbers, preset
 from cs336_basics.errors import TrainerError
 from cs336_basics.records import read_model_config
-from cs336_data import pins
-from cs336_data.errors import DataError, UsageError
+from cs336_data.core import pins
+from cs336_data.core.errors import DataError, UsageError
+from cs336_data.core.settings import Settings
 from cs336_data.selection.examples import Examples
-from cs336_data.settings import Settings
 
 if TYPE_CHECKING:
     from cs336_basics.documents import Measures

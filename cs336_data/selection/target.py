@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from cs336_data import assets, pins
-from cs336_data.errors import DamagedInput, DataError, UsageError
+from cs336_data.core import assets, pins
+from cs336_data.core.errors import DamagedInput, DataError, UsageError
+from cs336_data.core.kernels import Ints, Mask
 from cs336_data.formats import Page, ReadOptions, find_sources, read_pages
 from cs336_data.formats.pages import MAX_PAGE_BYTES
 from cs336_data.formats.streams import is_url
 from cs336_data.formats.tokens import open_tokens, split_documents
-from cs336_data.kernels import Ints, Mask
 from cs336_data.text import Texts, offsets_of, slices_of
 from cs336_data.tokenizer import GPT2_END_TOKEN, load_tokenizer
 

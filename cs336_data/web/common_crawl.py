@@ -8,9 +8,9 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
-from cs336_data import http
-from cs336_data.atomic import atomic_path, exclusive
-from cs336_data.errors import DataError, UsageError
+from cs336_data.core import http
+from cs336_data.core.atomic import atomic_path, exclusive
+from cs336_data.core.errors import DataError, UsageError
 from cs336_data.formats.pages import Damage
 from cs336_data.formats.sources import COMMON_CRAWL, MAX_CONNECTIONS
 from cs336_data.formats.streams import chunks_of, codec_of, is_http

@@ -12,10 +12,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from cs336_data.atomic import atomic_path, exclusive
-from cs336_data.errors import UsageError
+from cs336_data.core.atomic import atomic_path, exclusive
+from cs336_data.core.errors import UsageError
+from cs336_data.core.http import Progress
 from cs336_data.formats.warc import write_record
-from cs336_data.http import Progress
 from cs336_data.urls import host_of
 from cs336_data.web.lists import read_list, sample
 from cs336_data.web.visitor import FetchOptions, Skipped, Visit, Visitor

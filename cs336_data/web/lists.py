@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import mmh3
 
-from cs336_data.errors import UsageError
+from cs336_data.core.errors import UsageError
 from cs336_data.formats.decoding import not_utf8, without_mark
 from cs336_data.formats.pages import Damage
 from cs336_data.formats.streams import chunks_of, open_binary, peek

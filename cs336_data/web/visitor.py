@@ -13,8 +13,8 @@ from typing import NamedTuple
 import httpx
 from protego import Protego
 
-from cs336_data import http
-from cs336_data.errors import UsageError
+from cs336_data.core import http
+from cs336_data.core.errors import UsageError
 from cs336_data.formats.pages import MAX_PAGE_BYTES
 from cs336_data.formats.responses import HTML_TYPES
 from cs336_data.web.addresses import PrivateAddress, PublicTransport

@@ -25,9 +25,9 @@ def command(
 
     Without NAMES, all that a run can use: 2.1 GB. They go in $CS336_DATA_HOME, or else the user's cache folder.
     """
-    from cs336_data import assets
     from cs336_data.cli.transfers import transfer_bar
-    from cs336_data.errors import DataError
+    from cs336_data.core import assets
+    from cs336_data.core.errors import DataError
 
     chosen, failures = assets.named(names), {}
     for asset in () if only_list else chosen:

@@ -7,7 +7,7 @@ import click
 from cs336_data.cli import pages
 from cs336_data.cli.options import set_option
 from cs336_data.cli.output import json_option, note, print_json, say, warn
-from cs336_data.errors import UsageError
+from cs336_data.core.errors import UsageError
 
 if TYPE_CHECKING:
     from cs336_data.report.audit import Audit

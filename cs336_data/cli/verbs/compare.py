@@ -58,7 +58,7 @@ def command(
 
 
 def _print_losses(comparison: dict[str, Any]) -> None:
-    from cs336_data.pins import name_of
+    from cs336_data.core.pins import name_of
 
     files = comparison["scored"] if 1 < len(comparison["scored"]) <= MOST_FILE_COLUMNS else []
     columns = ["run", ">distinct tokens", ">loss", ">standard error", ">behind the best"]

@@ -38,7 +38,7 @@ def command(
     The same command again resumes.
     """
     from cs336_data.cli.transfers import transfer_bar
-    from cs336_data.errors import DataError, UsageError
+    from cs336_data.core.errors import DataError, UsageError
     from cs336_data.web.common_crawl import COMMON_CRAWL, Downloads, choose_files, download_files, write_list
 
     if not out and not listing:

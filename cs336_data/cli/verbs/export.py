@@ -22,7 +22,7 @@ from cs336_data.cli.output import json_option, print_json, print_table
 @json_option
 def command(run: Path, out: Path, as_json: bool, **options: Any) -> None:
     """Write a run's kept documents, or its tokens, for other tools."""
-    from cs336_data.export import export_run
+    from cs336_data.report.export import export_run
 
     counts = export_run(run, out, **options)
     if as_json:

@@ -25,7 +25,7 @@ def command(url_list: str, out: Path, count: int, seed: int, as_json: bool, **op
     URL_LIST has one URL a line, may be compressed, and may be of any length. The same command again resumes.
     """
     from cs336_data.cli.transfers import transfer_bar
-    from cs336_data.errors import DataError
+    from cs336_data.core.errors import DataError
     from cs336_data.web.fetch import FETCHED, FetchOptions, fetch_pages, log_path
 
     with transfer_bar("URLs") as progress:

@@ -6,7 +6,7 @@ import click
 
 from cs336_data.cli.options import job_options
 from cs336_data.cli.output import json_option, note
-from cs336_data.errors import UsageError
+from cs336_data.core.errors import UsageError
 
 POSITIVE = click.IntRange(1)
 INTERRUPTED = 130
@@ -50,7 +50,7 @@ def command(inputs: tuple[str, ...], out: Path, executor: str, as_json: bool, **
     job = {name: value for name, value in options.items() if not name.startswith("slurm_")}
     slurm = {name.removeprefix("slurm_"): options[name] for name in options.keys() - job if options[name] is not None}
     if executor == "slurm":
-        from cs336_data.pipeline.slurm import Slurm
+        from cs336_data.engine.slurm import Slurm
 
         job["executor"] = Slurm(jobs=job.pop("workers") or Slurm.jobs, **slurm)
     elif slurm:

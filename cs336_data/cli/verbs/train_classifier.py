@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from cs336_data.cli.output import json_option, note, print_json, print_table, say, warn
-from cs336_data.errors import UsageError
+from cs336_data.core.errors import UsageError
 
 COUNT = click.IntRange(1, 2**31 - 1)
 

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from cs336_data.groups import repeated
-from cs336_data.kernels import Hashes, Ints, Mask, seeded
+from cs336_data.core.groups import repeated
+from cs336_data.core.kernels import Hashes, Ints, Mask, seeded
+from cs336_data.engine.exchange import KeyRange, hash_ranges, read_rows, write_rows
+from cs336_data.engine.tasks import Done, Runner
 from cs336_data.line_dedup import hash_lines
-from cs336_data.pipeline.exchange import KeyRange, hash_ranges, read_rows, write_rows
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.shards import Shard, blocks_of, serial_range, split_by_shard, task_size
-from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.text import Texts
 from cs336_data.urls import canonical
 

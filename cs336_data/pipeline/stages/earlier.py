@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from cs336_data.core.pins import name_of
+from cs336_data.engine.tasks import Runner
 from cs336_data.formats.runs import files_of
-from cs336_data.pins import name_of
 from cs336_data.pipeline.shards import Shard
 from cs336_data.pipeline.stages.filter import ShardWriter, shards_of
-from cs336_data.pipeline.tasks import Runner
 from cs336_data.text import Texts
 
 

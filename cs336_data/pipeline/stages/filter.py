@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cs336_data.atomic import one_of
-from cs336_data.errors import DamagedInput
+from cs336_data.core.atomic import one_of
+from cs336_data.core.errors import DamagedInput
+from cs336_data.core.kernels import mix
+from cs336_data.engine.tasks import Crashed, Done, Runner
 from cs336_data.formats import Page, ReadOptions, Source, read_pages
 from cs336_data.formats.sources import COMMON_CRAWL, MAX_CONNECTIONS
-from cs336_data.kernels import mix
 from cs336_data.pipeline.batches import Batch, batches_of
-from cs336_data.pipeline.filters.base import Filter
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.sample import Sampler
 from cs336_data.pipeline.shards import Shard, write_table
-from cs336_data.pipeline.tasks import Crashed, Done, Runner
+from cs336_data.steps.base import Filter
 from cs336_data.text import NEWLINE, Texts
 
 # A shard ends at whichever comes first, so that a later task can hold one in memory whatever the input's size.

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from cs336_data.pipeline.fresh_process import report_progress
-from cs336_data.pipeline.tasks import Done, Runner
+from cs336_data.engine.fresh_process import report_progress
+from cs336_data.engine.tasks import Done, Runner
 from cs336_data.selection.examples import Examples
 from cs336_data.selection.scorers.base import Scorer
 from cs336_data.selection.scorers.neural import ModelScorer, ReducibleLoss, SelfInfluence

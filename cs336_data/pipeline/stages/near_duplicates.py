@@ -10,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from cs336_data.groups import repeated
-from cs336_data.kernels import Hashes, Mask
+from cs336_data.core.groups import repeated
+from cs336_data.core.kernels import Hashes, Mask
+from cs336_data.engine.exchange import ROWS, KeyRange, read_rows, write_rows
+from cs336_data.engine.tasks import Done, Runner
 from cs336_data.minhash import Clusters, MinHasher, candidate_pairs, jaccard
-from cs336_data.pipeline.exchange import ROWS, KeyRange, read_rows, write_rows
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.shards import Shard, blocks_of, serial_range, split_by_shard, task_size
 from cs336_data.pipeline.stages.duplicates import Removal, emit_keys
-from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.text import offsets_of
 
 STAGE = "near_duplicates"

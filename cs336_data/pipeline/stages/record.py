@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cs336_data.core.kernels import Ints
+from cs336_data.engine.exchange import read_rows
+from cs336_data.engine.tasks import Done, Runner
 from cs336_data.formats import Source
-from cs336_data.kernels import Ints
-from cs336_data.pipeline.exchange import read_rows
 from cs336_data.pipeline.shards import arrow_strings, serial_range, split_by_shard
 from cs336_data.pipeline.stages.select import Chosen
-from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.text import offsets_of
 
 FIRST_COLUMNS = ("id", "source", "record", "url", "domain", "step", "reason", "tokens", "copies", "offsets")

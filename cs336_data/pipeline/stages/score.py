@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from cs336_data.kernels import Floats, seeded
-from cs336_data.pipeline.fresh_process import FreshProcess
+from cs336_data.core.kernels import Floats, seeded
+from cs336_data.engine.fresh_process import FreshProcess
+from cs336_data.engine.tasks import Done, Runner, TaskFunction
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.stages.models import pool_sample, target_sample, train_models
 from cs336_data.pipeline.stages.target import Block
 from cs336_data.pipeline.stages.tokenize import Documents
-from cs336_data.pipeline.tasks import Done, Runner, TaskFunction
 from cs336_data.selection.copies import quantiles
 from cs336_data.selection.curriculum import SHARES
 from cs336_data.selection.examples import Examples, joined, load_arrays, save_arrays

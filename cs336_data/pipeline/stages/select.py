@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from cs336_data.core.kernels import Floats, Ints
+from cs336_data.engine.tasks import Done, Runner
 from cs336_data.formats import Source
-from cs336_data.kernels import Floats, Ints
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.shards import blocks_of, read_table, task_size
 from cs336_data.pipeline.sieve import Verdicts
@@ -17,7 +18,6 @@ from cs336_data.pipeline.stages.score import Scores, score, total_score
 from cs336_data.pipeline.stages.target import Block, decontaminate, describe_quotes, prepare_target
 from cs336_data.pipeline.stages.tokenize import Documents
 from cs336_data.pipeline.stages.weigh import binned, choose, weigh
-from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.selection.advice import warnings_for
 from cs336_data.selection.copies import Plan, final_cap, plan_copies, quantiles, scores_and_priors
 from cs336_data.selection.curriculum import SCORER_OF, Curriculum

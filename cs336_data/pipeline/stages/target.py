@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from cs336_data.c4 import without_citations
+from cs336_data.core.kernels import Ints, mix
+from cs336_data.engine.tasks import Done, Runner
 from cs336_data.formats import ReadOptions
-from cs336_data.kernels import Ints, mix
-from cs336_data.pipeline.filters.base import Filter, Pages
-from cs336_data.pipeline.filters.pii import Pii
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.sieve import sift
 from cs336_data.pipeline.stages.tokenize import Documents
-from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.selection.examples import Examples, joined, load_arrays, save_arrays
 from cs336_data.selection.quotes import RUN_WORDS, QuoteFinder, index_quotes
 from cs336_data.selection.target import Reference, held_out, read_reference
+from cs336_data.steps.base import Filter, Pages
+from cs336_data.steps.pii import Pii
 from cs336_data.text import Texts
 from cs336_data.tokenizer import load_tokenizer
 

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from cs336_data.c4 import count_sentences
-from cs336_data.kernels import Ints, Mask
-from cs336_data.pipeline.exchange import read_rows
+from cs336_data.core.kernels import Ints, Mask
+from cs336_data.engine.exchange import read_rows
+from cs336_data.engine.tasks import Done, Runner
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.shards import Shard, mapped, read_table, serial_range, split_by_shard, write_table
 from cs336_data.pipeline.sieve import Verdicts
 from cs336_data.pipeline.stages.duplicates import Removal
-from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.text import BATCH_BYTES, Texts, offsets_of, slices_of, sums_of
 from cs336_data.tokenizer import Tokens, load_tokenizer
 

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cs336_data.errors import UsageError
+from cs336_data.core.errors import UsageError
+from cs336_data.core.kernels import Floats, Hashes, Ints, seeded
+from cs336_data.engine.tasks import Done, Runner
 from cs336_data.formats import Source
-from cs336_data.kernels import Floats, Hashes, Ints, seeded
-from cs336_data.pipeline.filters.lists import entries
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.shards import write_table
 from cs336_data.pipeline.sieve import Verdicts
 from cs336_data.pipeline.stages.score import Scores, examples_of, total_score
 from cs336_data.pipeline.stages.target import Block, names_of, target_urls
 from cs336_data.pipeline.stages.tokenize import Documents
-from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.selection.copies import Plan, cells_of, scores_and_priors, tally, uniform
 from cs336_data.selection.curriculum import SCORER_OF, SHARES, Curriculum
 from cs336_data.selection.examples import load_arrays, save_arrays
+from cs336_data.steps.lists import entries
 from cs336_data.text import Texts
 from cs336_data.urls import host_of
 

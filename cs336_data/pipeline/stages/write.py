@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from cs336_data.kernels import Bytes, Hashes, Ints, mix
-from cs336_data.pipeline.exchange import KeyRange, locate, write_rows
+from cs336_data.core.kernels import Bytes, Hashes, Ints, mix
+from cs336_data.engine.exchange import KeyRange, locate, write_rows
+from cs336_data.engine.tasks import Done, Runner
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.shards import blocks_of, task_size
 from cs336_data.pipeline.stages.select import Chosen
-from cs336_data.pipeline.tasks import Done, Runner
 from cs336_data.text import Texts, offsets_of
 
 LEAST_TOKENS, MOST_TOKENS = 8 << 20, 96 << 20

@@ -7,9 +7,9 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field
 
-from cs336_data.kernels import Floats
+from cs336_data.core.kernels import Floats
+from cs336_data.core.settings import Settings
 from cs336_data.selection.examples import Examples
-from cs336_data.settings import Settings
 
 Strength = Annotated[float, Field(ge=-100, le=100)]
 

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from cs336_data.classifier import Hyperparameters, load_classifier, train_classifier
-from cs336_data.kernels import Floats
+from cs336_data.core.kernels import Floats
 from cs336_data.selection.examples import Examples, joined
 from cs336_data.selection.scorers.base import Evidence, Scorer
 

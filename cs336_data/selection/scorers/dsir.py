@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from cs336_data.kernels import ODD, Bytes, Floats, Ints, decode, kernel, mix
+from cs336_data.core.kernels import ODD, Bytes, Floats, Ints, decode, kernel, mix
 from cs336_data.normalise import FOLDED_POINTS
 from cs336_data.selection.examples import Examples, load_arrays, save_arrays
 from cs336_data.selection.scorers.base import Evidence, Scorer

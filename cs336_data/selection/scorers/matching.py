@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from cs336_data.kernels import Floats
+from cs336_data.core.kernels import Floats
+from cs336_data.core.settings import Share
 from cs336_data.selection.examples import Examples, load_arrays, save_arrays
 from cs336_data.selection.scorers.base import Evidence, Scorer, Strength
-from cs336_data.settings import Share
 
 BIGRAM_BITS = 20
 

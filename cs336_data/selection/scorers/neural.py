@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import Field
 
-from cs336_data.kernels import Floats
+from cs336_data.core.kernels import Floats
 from cs336_data.selection.examples import Examples
 from cs336_data.selection.scorers.base import Evidence, Scorer
 from cs336_data.selection.scorers.student import fit_student, rank_correlation, student_scores

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from cs336_data.kernels import ODD, Floats, Hashes, Ints, inline, kernel, mix
+from cs336_data.core.kernels import ODD, Floats, Hashes, Ints, inline, kernel, mix
 from cs336_data.selection.examples import Examples, load_arrays, save_arrays
 from cs336_data.selection.scorers.base import Evidence, Scorer
 from cs336_data.tokenizer import Tokens

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cs336_data.kernels import Floats
+from cs336_data.core.kernels import Floats
 from cs336_data.selection.examples import Examples, load_arrays, save_arrays
 from cs336_data.selection.scorers.matching import BIGRAM_BITS, bigrams_of
 from cs336_data.text import offsets_of

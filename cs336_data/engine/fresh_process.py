@@ -13,8 +13,8 @@ from contextlib import suppress
 from contextvars import ContextVar
 from multiprocessing.connection import Connection, Pipe
 
-from cs336_data.pipeline.pool import ATTEMPTS, Outcome, attempt, death_by, follow_driver
-from cs336_data.pipeline.tasks import Crashed, Progress, Task
+from cs336_data.engine.pool import ATTEMPTS, Outcome, attempt, death_by, follow_driver
+from cs336_data.engine.tasks import Crashed, Progress, Task
 
 _driver: ContextVar[Connection] = ContextVar("driver")
 

@@ -1,8 +1,8 @@
 """The step that cuts a page down to its prose."""
 
 from cs336_data import c4
-from cs336_data.pipeline.filters.base import Filter, Measured, Pages
-from cs336_data.settings import Count
+from cs336_data.core.settings import Count
+from cs336_data.steps.base import Filter, Measured, Pages
 
 
 class C4(Filter):

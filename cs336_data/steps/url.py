@@ -11,10 +11,10 @@ import mmh3
 import numpy as np
 
 from cs336_data import urls
-from cs336_data.errors import UsageError
-from cs336_data.kernels import Mask
-from cs336_data.pipeline.filters.base import Filter, Measured, Pages
-from cs336_data.pipeline.filters.lists import entries, pinned_files
+from cs336_data.core.errors import UsageError
+from cs336_data.core.kernels import Mask
+from cs336_data.steps.base import Filter, Measured, Pages
+from cs336_data.steps.lists import entries, pinned_files
 
 _HOST = r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\]"
 _HOSTS_FILE_ADDRESS = r"\d+\.\d+\.\d+\.\d+|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:%]*"

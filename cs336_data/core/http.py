@@ -14,8 +14,8 @@ from typing import Any, BinaryIO, TypeVar
 import httpx
 import tenacity
 
-from cs336_data.errors import DataError
-from cs336_data.pins import sha256
+from cs336_data.core.errors import DataError
+from cs336_data.core.pins import sha256
 
 AGENT = "cs336-data"
 # Common Crawl asks for at most one retry a second.

@@ -7,11 +7,11 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from cs336_data.assets import pin_model
 from cs336_data.classifier import model_for
-from cs336_data.errors import UsageError
+from cs336_data.core.assets import pin_model
+from cs336_data.core.errors import UsageError
 from cs336_data.langid import UNDETERMINED, header_codes, page_languages
-from cs336_data.pipeline.filters.base import Filter, Measured, Pages, Rule
+from cs336_data.steps.base import Filter, Measured, Pages, Rule
 
 
 class LanguageHeader(Filter):

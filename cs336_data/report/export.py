@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from isal.igzip import IGzipFile
 
-from cs336_data.errors import UsageError, require_utf8
+from cs336_data.core.errors import UsageError, require_utf8
+from cs336_data.core.kernels import Ints, Mask, seeded
 from cs336_data.formats.runs import files_of, read_recipe, read_summary
 from cs336_data.formats.tokens import SCAN_TOKENS, TOKENS_FILE
-from cs336_data.kernels import Ints, Mask, seeded
 from cs336_data.tokenizer import Tokens
 
 Format = Literal["jsonl", "parquet", "tokens"]

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from cs336_data import pins
-from cs336_data.atomic import atomic_path
-from cs336_data.errors import DataError, UsageError
+from cs336_data.core import pins
+from cs336_data.core.atomic import atomic_path
+from cs336_data.core.errors import DataError, UsageError
 
 ROLES = ("language", "nsfw", "toxic", "quality")
-BUNDLED = Path(__file__).parent / "models"
+BUNDLED = Path(__file__).parents[1] / "models"
 COURSE_FOLDERS = (Path("/data/classifiers"), Path("/data/paloma"))
 HUB = "https://huggingface.co"
 FASTTEXT = "https://dl.fbaipublicfiles.com/fasttext/supervised-models"
@@ -279,7 +279,7 @@ def _download(asset: Asset, mirror: str, progress: Callable[[int, int], None]) -
         with atomic_path(asset.path) as temporary:
             shutil.copyfile(source, temporary)
         return
-    from cs336_data.http import download
+    from cs336_data.core.http import download
 
     url = asset.url.replace(HUB, os.environ.get("HF_ENDPOINT", HUB).rstrip("/"))
     url = f"{mirror.rstrip('/')}/{asset.file_name}" if mirror else url

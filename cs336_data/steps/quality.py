@@ -5,10 +5,10 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from cs336_data.assets import pin_model
 from cs336_data.classifier import model_for
-from cs336_data.pipeline.filters.base import Filter, Measured, Pages
+from cs336_data.core.assets import pin_model
 from cs336_data.quality import GOOD
+from cs336_data.steps.base import Filter, Measured, Pages
 
 
 class Quality(Filter):

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from cs336_data.errors import DataError, UsageError, require_utf8
+from cs336_data.core.errors import DataError, UsageError, require_utf8
 
 MARK = "@sha256:"
 

@@ -13,9 +13,9 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator
 
-from cs336_data import pins
-from cs336_data.errors import DataError, UsageError
-from cs336_data.pipeline.filters.base import Filter, Measured, Pages, Rule
+from cs336_data.core import pins
+from cs336_data.core.errors import DataError, UsageError
+from cs336_data.steps.base import Filter, Measured, Pages, Rule
 
 
 def _reference_to(function: Any) -> Any:

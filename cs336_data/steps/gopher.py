@@ -1,8 +1,8 @@
 """The steps that apply Gopher's quality and repetition rules, at the paper's thresholds."""
 
 from cs336_data import gopher, repetition
-from cs336_data.pipeline.filters.base import Filter, Measured, Pages
-from cs336_data.settings import Amount, Count, Share
+from cs336_data.core.settings import Amount, Count, Share
+from cs336_data.steps.base import Filter, Measured, Pages
 
 
 class Gopher(Filter):

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from cs336_data import pii
-from cs336_data.pipeline.filters.base import Filter, Measured, Pages, Values
+from cs336_data.steps.base import Filter, Measured, Pages, Values
 from cs336_data.text import share
 
 

@@ -13,9 +13,9 @@ This follows the parser's stack of open elements roughly, in doubt leaving an el
 
 import numpy as np
 
-from cs336_data import html_tags as tag
-from cs336_data.html_tags import ALL_NAMES, ATTRIBUTES, END, FORM, KIND, NAME, START, name_of, tags_of
-from cs336_data.kernels import Bytes, Ints, byte_at, inline, kernel
+from cs336_data.core import html_tags as tag
+from cs336_data.core.html_tags import ALL_NAMES, ATTRIBUTES, END, FORM, KIND, NAME, START, name_of, tags_of
+from cs336_data.core.kernels import Bytes, Ints, byte_at, inline, kernel
 
 MAX_TAGS = 1_000_000
 MAX_STEPS = 200_000_000

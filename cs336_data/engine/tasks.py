@@ -19,7 +19,7 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
-from cs336_data.errors import DataError
+from cs336_data.core.errors import DataError
 
 ONLY_READERS = ("cli", "report", "web", "demo")
 RESULT = "result.json"

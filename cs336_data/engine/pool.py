@@ -14,8 +14,8 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from pathlib import Path
 
-from cs336_data.errors import DataError
-from cs336_data.pipeline.tasks import Crashed, Task
+from cs336_data.core.errors import DataError
+from cs336_data.engine.tasks import Crashed, Task
 
 ATTEMPTS = 3
 Outcome = Crashed | DataError | OSError | None

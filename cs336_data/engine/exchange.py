@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs336_data.kernels import Hashes
-from cs336_data.pipeline.tasks import Done
+from cs336_data.core.kernels import Hashes
+from cs336_data.engine.tasks import Done
 
 ROWS = "rows.npy"
 KeyRange = tuple[int, int]

@@ -26,9 +26,9 @@ import submitit
 import tenacity
 from submitit.core.utils import FailedJobError
 
-from cs336_data.errors import DataError, UsageError
-from cs336_data.pipeline.pool import ATTEMPTS, Outcome, Pool
-from cs336_data.pipeline.tasks import Crashed, Task, key_of
+from cs336_data.core.errors import DataError, UsageError
+from cs336_data.engine.pool import ATTEMPTS, Outcome, Pool
+from cs336_data.engine.tasks import Crashed, Task, key_of
 
 ENDED = {
     "COMPLETED",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cs336_data import formats
-from cs336_data.pins import name_of, pin_file
+from cs336_data.core.pins import name_of, pin_file
 
 
 def entries(inline: tuple[str, ...], files: tuple[str, ...]) -> Iterator[tuple[str, int, str]]:

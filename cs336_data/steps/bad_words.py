@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from cs336_data.pipeline.filters.base import Filter, Measured, Pages
-from cs336_data.pipeline.filters.lists import entries, pinned_files
+from cs336_data.steps.base import Filter, Measured, Pages
+from cs336_data.steps.lists import entries, pinned_files
 
 # A word, or one sign. Chinese and Japanese put no spaces between words, so there each character stands alone.
 _TOKEN = r"[^\W_\u3040-\u30ff\u3400-\u9fff]+|\S"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cs336_data.errors import DataError
+from cs336_data.core.errors import DataError
 
 
 @contextmanager

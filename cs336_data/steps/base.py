@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 
-from cs336_data.kernels import Mask
-from cs336_data.settings import Settings
+from cs336_data.core.kernels import Mask
+from cs336_data.core.settings import Settings
 from cs336_data.text import Texts
 
 Values = dict[str, NDArray[Any]]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cs336_data.kernels import Hashes, Ints
+from cs336_data.core.kernels import Hashes, Ints
 
 
 def repeated(keys: Hashes, *ranks: Hashes) -> tuple[Ints, Ints]:

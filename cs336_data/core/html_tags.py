@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from numba.extending import overload
 
-from cs336_data.kernels import Bytes, Ints, byte_at, inline, kernel
+from cs336_data.core.kernels import Bytes, Ints, byte_at, inline, kernel
 
 # Kinds of element. From INLINE on they go by strength: an end tag cannot close what lies past a stronger one.
 VOID, RAW, ROOT, UNKNOWN, INLINE, FORMATTING, LINK, FOREIGN, OPTION, PARAGRAPH, ITEM = range(11)

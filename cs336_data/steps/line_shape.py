@@ -1,7 +1,7 @@
 """The step that applies FineWeb's rules on lines (Penedo et al. 2024)."""
 
-from cs336_data.pipeline.filters.base import Filter, Measured, Pages
-from cs336_data.settings import Share
+from cs336_data.core.settings import Share
+from cs336_data.steps.base import Filter, Measured, Pages
 from cs336_data.text import share, sums_of
 
 SENTENCE_ENDS = ".?!\"'”’。？！।؟"

@@ -1,0 +1,1 @@
+"""The steps of a run, one to a file or folder."""
