@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from cs336_data.core.errors import UsageError
+from cs336_data.core.errors import UsageError, require_local
 from cs336_data.core.pins import name_of
 from cs336_data.engine.pool import Pool
 from cs336_data.engine.tasks import Executor, Progress
@@ -61,6 +61,7 @@ def run(
     """
     if workers is not None and workers < 1:
         raise UsageError("workers must be at least 1")
+    require_local(out)
     path = Path(out).expanduser().absolute()
     settings = load_recipe(recipe, overrides)
     excluded = [*settings.select.exclude, *_listed(exclude)]  # Naming one more must not let the recipe's own back in.
@@ -84,6 +85,7 @@ def run_demo(out: Path, *, workers: int | None = None, progress: Progress | None
     """Write a synthetic `crawl/` and `target.jsonl` into a folder, and run the default recipe on them into `run/`."""
     from cs336_data import demo
 
+    require_local(out)
     with claim(out):
         # Written once, so that running the demo again shows a resumed run.
         if not (out / "target.jsonl").exists():

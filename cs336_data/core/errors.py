@@ -1,5 +1,8 @@
 """Problems the user can fix. The command prints their message and no traceback."""
 
+import os
+import re
+
 
 class DataError(Exception):
     """The job cannot be done. The message names the file or step, and the cause."""
@@ -21,3 +24,11 @@ def require_utf8(name: str) -> None:
     """For a path that must be written into a recipe or handed to Arrow, neither of which can hold other bytes."""
     if name.encode(errors="replace").decode() != name:
         raise UsageError(f"{name!a}: this path is not UTF-8. Rename it")
+
+
+def require_local(output: str | os.PathLike[str]) -> None:
+    """Refuse a URL as the place to write, even once `Path` has made `s3:/bucket` of `s3://bucket`."""
+    if found := re.match(r"([A-Za-z][A-Za-z0-9+.-]+)(?:::?[A-Za-z0-9+.-]+)*:(?:/|$)", os.fspath(output)):
+        raise UsageError(
+            f"cannot write to {found[1]}:// or any other URL. Give a local path, and copy the result there"
+        )
