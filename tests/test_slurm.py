@@ -1,6 +1,7 @@
 """The Slurm executor, on the real cluster of scripts/with_slurm.sh. Its array limit is 4."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -116,12 +117,30 @@ def test_the_jobs_of_a_killed_driver_do_no_harm(scene, out, tmp_path, again_on_s
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [({"partition": "absent"}, "(?i)invalid partition"), ({"minutes": 999}, "PartitionTimeLimit")],
+    [
+        ({"partition": "absent"}, "(?i)invalid partition"),
+        ({"minutes": 999}, "PartitionTimeLimit"),
+        ({"cpus": 5}, "PartitionConfig"),
+    ],
 )
 def test_settings_that_the_site_rejects_are_an_error(scene, out, settings, message):
     with pytest.raises(DataError, match=message):
         scene.run(out, executor=Slurm(**settings))
     until(lambda: not queue())
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_job_that_slurm_took_without_an_answer_is_not_submitted_again(scene, out, tmp_path, monkeypatch, jobs):
+    (tmp_path / "sbatch").write_text(
+        f"""#!/bin/sh
+{shutil.which("sbatch")} "$@" >>{tmp_path}/taken
+echo 'sbatch: error: Batch job submission failed: Socket timed out on send/recv operation' >&2
+exit 1"""
+    )
+    (tmp_path / "sbatch").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    scene.run(out, executor=Slurm(jobs=jobs, local_tasks=9))
+    assert results(out) == scene.expected and (tmp_path / "taken").read_text().count("Submitted") == 1
 
 
 def test_jobs_that_cannot_start_stop_the_run_and_blame_no_input(scene, out, monkeypatch):

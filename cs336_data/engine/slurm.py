@@ -5,6 +5,7 @@ and whether a task is done comes from its folder alone.
 """
 
 import faulthandler
+import io
 import math
 import os
 import pickle
@@ -17,14 +18,15 @@ import sys
 import time
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, redirect_stderr, suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import submitit
 import tenacity
-from submitit.core.utils import FailedJobError
+from submitit.core.utils import DelayedSubmission, FailedJobError, temporary_save_path
 
 from cs336_data.core.errors import DataError, UsageError
 from cs336_data.engine.pool import ATTEMPTS, Outcome, Pool
@@ -41,13 +43,44 @@ ENDED = {
     "BOOT_FAIL",
     "DEADLINE",
 }
-NEVER_STARTS = re.compile(r"PartitionTimeLimit|Max\w+PerJob|Invalid(Account|QOS)|(Account|QOS)NotAllowed")
+# Reasons of a waiting job that last until a person acts. Limits on a user or a group lift as other jobs end.
+NEVER_STARTS = re.compile(
+    r"Partition(Config|TimeLimit|NodeLimit)|BadConstraints|MaxMemPerLimit|QOSMin|Max\w+Per(Job|Node)"
+    r"|Invalid(Account|QOS)|(Account|QOS)NotAllowed|DependencyNeverSatisfied|ReservationDeleted"
+)
+HELD_AFTER_FAILURE = re.compile(r"failed.requeued.held|JobHoldMaxRequeue|special.exit.state")
+# What sbatch says when the user has too many jobs, and when the controller is busy or away.
+NO_ROOM = re.compile(r"(Max|Grp)SubmitJob")
+NO_ANSWER = re.compile(
+    r"timed out|Unable to contact|Zero Bytes|standby mode|temporarily|record, try again|Communication \w+ failure"
+    r"|Connection re(fused|set)|Unexpected message received",
+    re.IGNORECASE,
+)
 ADVICE = {"TIMEOUT": " (raise --slurm-minutes)", "OUT_OF_MEMORY": " (raise --slurm-memory)"}
 STARTED, IN_JOB = "cs336-data: starting tasks", "CS336_DATA_IN_JOB"
 # Routine lines, and the frames of a crash's stack that lie outside the task.
 NOISE = re.compile(rf"^submitit INFO.*|^{STARTED}|^.* in attempt\n(  .*\n)*|^Extension modules:.*", re.MULTILINE)
 LOG_LINES = 20
 LONGEST_PAUSE, LONGEST_OUTAGE = 15, 600  # Seconds: between looks at the queue, and of a controller that is silent.
+FIRST_MINUTE, SHORTEST_PAUSE = 60, 10  # Only a short run may look at the queue often: all users share the controller.
+
+
+class _TryAgain(DataError):
+    """A refusal by Slurm that may pass."""
+
+
+def _announce_wait(attempts: tenacity.RetryCallState) -> None:
+    if attempts.attempt_number == 1 and attempts.outcome:
+        print(f"{attempts.outcome.exception()}. Trying again for {LONGEST_OUTAGE // 60} minutes", file=sys.stderr)
+
+
+_patiently = tenacity.retry(
+    retry=tenacity.retry_if_exception_type(_TryAgain),
+    wait=tenacity.wait_exponential(max=LONGEST_PAUSE),
+    stop=lambda attempts: (attempts.seconds_since_start or 0) > LONGEST_OUTAGE,
+    before_sleep=_announce_wait,
+    reraise=True,
+)
 
 
 @dataclass(kw_only=True)
@@ -73,6 +106,9 @@ class Slurm:
     _queued: dict[str, tuple[submitit.Job[Any], list[Task]]] = field(default_factory=dict, init=False, repr=False)
     _here: Pool = field(default_factory=lambda: Pool(1), init=False, repr=False)
     _name: str = field(default="", init=False, repr=False)
+    _unanswered: str = field(default="", init=False, repr=False)  # The comment of a submission that may have arrived.
+    _began: float = field(default_factory=time.monotonic, init=False, repr=False, compare=False)
+    _last_look: float = field(default=-math.inf, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if IN_JOB in os.environ:
@@ -96,7 +132,9 @@ class Slurm:
         failures = Counter[Path]()
         while waiting or self._queued:
             while count := min(len(waiting), self.jobs - len(self._queued), self._array_limit):
-                self._submit([waiting.popleft() for _ in range(count)])
+                if not (jobs := self._submit(list(islice(waiting, count)))):
+                    break
+                self._queued |= {job.job_id: (job, waiting.popleft()) for job in jobs}
             for job_id, state in self._wait().items():
                 job, group = self._queued.pop(job_id)
                 for task, outcome in _outcomes(job, group, state):
@@ -109,7 +147,7 @@ class Slurm:
                         yield task, outcome
 
     def _connect(self, work: Path) -> None:
-        site = _ask("scontrol", "show", "config")
+        site = _patiently(_ask)("scontrol", "show", "config")
         limits = re.findall(r"(?:MaxArraySize *= *|max_array_tasks=)(\d+)", site)
         self._array_limit = max(1, min(map(int, limits), default=1))
         self._name = f"cs336-data-{key_of(str(work.resolve()))[:12]}"
@@ -132,12 +170,39 @@ class Slurm:
             wckey=None,
         )
 
-    def _submit(self, groups: list[list[Task]]) -> None:
-        try:
-            jobs = self._submitter.map_array(_run_job, groups, [self.cpus] * len(groups))
-        except FailedJobError as error:
-            raise DataError(f"Slurm refused a job: {str(error).strip()}") from None
-        self._queued |= {job.job_id: (job, group) for job, group in zip(jobs, groups, strict=True)}
+    @_patiently
+    def _submit(self, groups: list[list[Task]]) -> list[submitit.Job[Any]]:
+        """Jobs for as many of the first groups as the site takes. None, if one of our jobs must end first."""
+        if self._unanswered and (jobs := self._adopt(groups)):
+            return jobs
+        while True:
+            comment = os.urandom(8).hex()
+            self._submitter.update_parameters(comment=comment)
+            try:
+                with redirect_stderr(io.StringIO()):  # submitit prints every refusal.
+                    return self._submitter.map_array(_run_job, groups, [self.cpus] * len(groups))
+            except FailedJobError as error:
+                refusal = f"Slurm refused a job: {' '.join(str(error).split())}"
+            if NO_ANSWER.search(refusal):
+                self._unanswered = comment
+                raise _TryAgain(refusal)
+            if not NO_ROOM.search(refusal):
+                raise DataError(refusal)
+            if groups := groups[: len(groups) // 2]:  # Each job of an array counts towards the limit.
+                continue
+            if not self._queued:
+                raise _TryAgain(refusal)
+            return []
+
+    def _adopt(self, groups: list[list[Task]]) -> list[submitit.Job[Any]]:
+        """The jobs that Slurm took although sbatch got no answer. They wait for the file that holds their tasks."""
+        ids = [job_id for job_id, _, comment, _ in self._list_jobs() if comment == self._unanswered]
+        self._unanswered = ""
+        jobs: list[submitit.Job[Any]] = [submitit.SlurmJob(self._submitter.folder, job_id) for job_id in ids]
+        for job, group in zip(jobs, groups, strict=False):
+            with temporary_save_path(job.paths.submitted_pickle) as temporary:
+                DelayedSubmission(_run_job, group, self.cpus).dump(temporary)
+        return jobs
 
     def _wait(self) -> dict[str, str]:
         """The last state of each job that has ended, once there is one."""
@@ -145,23 +210,28 @@ class Slurm:
         while True:
             time.sleep(min(0.25 + (time.monotonic() - start) / 10, LONGEST_PAUSE))
             states = dict.fromkeys(self._queued, "")  # Slurm forgets a job some minutes after its end.
-            for line in self._list_jobs().splitlines():
-                job_id, state, reason = line.split("|", 2)
-                if job_id in states:
-                    states[job_id] = state
-                    if state == "PENDING" and NEVER_STARTS.search(reason):
-                        raise DataError(f"Slurm will never start job {job_id}: {reason}. Change the Slurm settings")
+            for job_id, state, _, reason in self._list_jobs():
+                if job_id not in states:
+                    continue
+                states[job_id] = state
+                if state == "PENDING" and NEVER_STARTS.search(reason):
+                    raise DataError(f"Slurm will never start job {job_id}: {reason}. Change the Slurm settings")
+                if state in ("PENDING", "SPECIAL_EXIT") and HELD_AFTER_FAILURE.search(reason):
+                    advice = "A node may be faulty. The same command continues the run"
+                    raise DataError(f"Slurm holds job {job_id} after a failure: {reason}. {advice}")
             if ended := {job_id: state for job_id, state in states.items() if not state or state in ENDED}:
                 return ended
 
-    @tenacity.retry(
-        retry=tenacity.retry_if_exception_type(DataError),
-        wait=tenacity.wait_fixed(LONGEST_PAUSE),
-        stop=tenacity.stop_after_delay(LONGEST_OUTAGE),
-        reraise=True,
-    )
-    def _list_jobs(self) -> str:
-        return _ask("squeue", *self._ours(), "--all", "--array", "--states=all", "--noheader", "--format=%i|%T|%r")
+    @_patiently
+    def _list_jobs(self) -> list[list[str]]:
+        """The id, state, comment and reason of each job of this run."""
+        if time.monotonic() - self._began > FIRST_MINUTE:
+            time.sleep(max(0, self._last_look + SHORTEST_PAUSE - time.monotonic()))
+        try:
+            options = "--all", "--array", "--states=all", "--noheader", "--format=%i|%T|%k|%r"
+            return [line.split("|", 3) for line in _ask("squeue", *self._ours(), *options).splitlines()]
+        finally:
+            self._last_look = time.monotonic()
 
     def _ours(self) -> tuple[str, str]:
         return f"--user={os.getuid()}", f"--name={self._name}"
@@ -175,7 +245,7 @@ class Slurm:
         self._here.close()
         if self._name:
             self._cancel()
-        self._name, self._queued = "", {}
+        self._name, self._unanswered, self._queued = "", "", {}
 
 
 def _ask(*command: str) -> str:
@@ -183,7 +253,10 @@ def _ask(*command: str) -> str:
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
     answer = subprocess.run(command, capture_output=True, text=True, env=environment, start_new_session=True)
     if answer.returncode:
-        raise DataError(f"{command[0]} failed: {(answer.stderr or answer.stdout).strip()}")
+        said = (answer.stderr or answer.stdout).strip()
+        # Once jobs are queued, giving up costs their work, so any failure of squeue is worth another try.
+        passing = command[0] == "squeue" or NO_ANSWER.search(said)
+        raise (_TryAgain if passing else DataError)(f"{command[0]} failed: {said}")
     return answer.stdout
 
 
