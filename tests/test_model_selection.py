@@ -52,7 +52,7 @@ def folder(tmp_path_factory):
     made = tokenizers.Tokenizer(tokenizers.models.WordLevel(dict(zip(WORDS, itertools.count())), unk_token="unknown"))
     made.normalizer, made.pre_tokenizer = tokenizers.normalizers.Lowercase(), tokenizers.pre_tokenizers.Whitespace()
     made.add_special_tokens(["<|endoftext|>"])
-    made.save(folder / "tokenizer.json")
+    made.save(str(folder / "tokenizer.json"))
     rng = random.Random(0)
     noise = [" ".join(rng.choices(RARE, k=120)) for _ in range(10)]
     kinds = {"sea": pages_about("sea", 30, seed=1), "farm": pages_about("farm", 260), "noise": noise}

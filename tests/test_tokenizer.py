@@ -7,14 +7,18 @@ import numpy as np
 import pytest
 import tokenizers
 
+from cs336_data import run
+from cs336_data.core import assets
 from cs336_data.core.errors import DataError, UsageError
 from cs336_data.formats import tokens
 from cs336_data.text import Texts
-from cs336_data.tokenizer import load_tokenizer, pin_tokenizer
+from cs336_data.tokenizer import load_tokenizer, pin_tokenizer, word_cache
+from cs336_data.tokenizer.vocabularies import Gpt2Vocabulary
 from tests.oracles import gpt2_tiktoken
 
 PIECES = [
     *"ab Z09 \n\t\r'.,!<|>é中ß😀\u0301\u00a0\u2028\u0085\u200b\x00\x0c\x1c٣²",
+    *["'d", "'m", "'t", "'ll", "'ve", "'re", "'l", "r", "e", "@", "[", "`", "{", "\u3000", "internationalisation"],
     *["'s", "'LL", " the", "  ", "\n\n", "<|endoftext|>", "</s>", "2024", "https://a.example/b?c=d"],
 ]
 
@@ -51,6 +55,39 @@ def test_awkward_text_comes_back_whole_with_one_end_token(text):
     assert ids.index(50256) == len(ids) - 1 and gpt2.decode(ids) == text
 
 
+def test_every_character_is_split_as_tiktoken_splits_it(oracle):
+    """Whether `'s` is one token shows the class of what comes before it."""
+    draw = random.Random(1)
+    points = [*range(0xD800), *range(0xE000, 0x20000), *range(0x20000, 0x110000, 37)]
+    texts = [f"{chr(point)}'s{draw.choice(PIECES)}" for point in draw.sample(points, len(points))]
+    texts = ["".join(texts[at : at + 50]) for at in range(0, len(texts), 50)]
+    assert encode(load_tokenizer("gpt2"), *texts) == [[*oracle.encode_ordinary(text), 50256] for text in texts]
+
+
+@pytest.mark.parametrize(("words", "size"), [(50_257 + 300, 10**6), (1 << 16, 2000)])
+def test_a_full_cache_starts_again(oracle, monkeypatch, words, size):
+    monkeypatch.setattr(word_cache, "MAX_WORDS", words)
+    monkeypatch.setattr(word_cache, "MAX_BYTES", size)
+    draw, vocabulary = random.Random(2), Gpt2Vocabulary(assets.GPT2.path)
+    texts = ["".join(draw.choices(PIECES, k=draw.randrange(2000))) for _ in range(20)] + ["", "a " + "xy" * 3000]
+    ids, offsets = vocabulary.encode(Texts.of(texts), 50256)
+    expected = [[*oracle.encode_ordinary(text), 50256] for text in texts]
+    assert [part.tolist() for part in np.split(ids, offsets[1:-1])] == expected
+
+
+def test_a_word_stops_at_the_end_of_its_span(oracle):
+    whole = Texts.of(["we'll  understand it's 12345"])
+    spans = [(start, end) for end in range(len(whole.data) + 1) for start in range(end + 1)]
+    texts = Texts(whole.data, *zip(*spans, strict=True))
+    ids, _ = load_tokenizer("gpt2").encode(texts)
+    assert ids.tolist() == [token for text in texts.strings() for token in [*oracle.encode_ordinary(text), 50256]]
+
+
+def test_the_pin_in_released_recipes_still_loads():
+    pin = "gpt2@sha256:8414cab924d8b9b33013f0d221c5862f365ee9be39c5c2bfae8a5a9e970478a6"
+    assert encode(load_tokenizer(pin), "Hello world") == [[15496, 995, 50256]]
+
+
 def test_no_texts():
     assert encode(load_tokenizer("gpt2")) == []
 
@@ -60,7 +97,7 @@ def test_a_cached_tokenizer_is_pinned_without_heavy_imports():
     assert load_tokenizer(pin) is load_tokenizer("gpt2")
     script = "import sys, cs336_data.tokenizer as t; print(t.pin_tokenizer('gpt2'), *sys.modules)"
     printed = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
-    assert pin in printed and not printed & {"httpx", "huggingface_hub", "tokenizers"}
+    assert pin in printed and not printed & {"httpx", "huggingface_hub", "tokenizers", "tiktoken", "numba"}
 
 
 def word_tokenizer(folder, size=10, **configs):
@@ -71,9 +108,10 @@ def word_tokenizer(folder, size=10, **configs):
     )
     made.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
     made.add_special_tokens(["<s>", "</s>"])
-    made.post_processor = tokenizers.processors.TemplateProcessing(single=[{"ids": [size - 2]}, {"seq": "A"}])
-    made.truncation, made.padding = tokenizers.Truncation(2), tokenizers.Padding(length=9)
-    made.save(folder / "tokenizer.json")
+    made.post_processor = tokenizers.processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", size - 2)])
+    made.enable_truncation(2)
+    made.enable_padding(length=9)
+    made.save(str(folder / "tokenizer.json"))
     for name, config in configs.items():
         (folder / f"{name}.json").write_text(json.dumps(config))
     return str(folder / "tokenizer.json")
@@ -100,6 +138,17 @@ def test_the_end_token_comes_from_the_configuration(tmp_path, configs):
     assert load_tokenizer(str(tmp_path)).end_token == 9
 
 
+def test_an_edited_end_token_gives_what_a_fresh_run_gives(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"text": "w1 w2"}\n')
+    overrides = {"output.tokenizer": word_tokenizer(tmp_path)}
+    for token, number in [("</s>", 9), ("<s>", 8)]:
+        (tmp_path / "tokenizer_config.json").write_text(json.dumps({"eos_token": token}))
+        result = run(tmp_path / "a.jsonl", tmp_path / "out", recipe="tokenize-only", overrides=overrides, workers=1)
+        assert np.fromfile(result.train_bin, "<u2").tolist() == [1, 2, number]
+        assert result.summary["end_token"] == number
+        assert f'end_token = "{token}"' in (result.folder / "recipe.toml").read_text()
+
+
 def test_an_unknown_end_token_is_asked_for(tmp_path):
     path = word_tokenizer(tmp_path)
     with pytest.raises(UsageError, match="set end_token.*<s> </s>"):
@@ -114,8 +163,8 @@ def test_a_unigram_model_cannot_be_talked_into_an_end_token(tmp_path):
     vocabulary = [("<unk>", 0.0), ("</s>", 0.0), *((character, -5.0) for character in "</s>a")]
     made = tokenizers.Tokenizer(tokenizers.models.Unigram(vocabulary, unk_id=0))
     made.add_special_tokens(["<unk>", "</s>"])
-    made.post_processor = tokenizers.processors.TemplateProcessing(single=[{"seq": "A"}, {"ids": [1]}])
-    made.save(tmp_path / "tokenizer.json")
+    made.post_processor = tokenizers.processors.TemplateProcessing(single="$A </s>", special_tokens=[("</s>", 1)])
+    made.save(str(tmp_path / "tokenizer.json"))
     assert encode(load_tokenizer(str(tmp_path)), "a</s>a</s>", "a") == [[6, 2, 3, 4, 5, 6, 2, 3, 4, 5, 1], [6, 1]]
 
 

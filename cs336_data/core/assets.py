@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from cs336_basics import gpt2
 from cs336_data.core import pins
 from cs336_data.core.atomic import atomic_path
 from cs336_data.core.errors import DataError, UsageError
@@ -18,7 +19,6 @@ BUNDLED = Path(__file__).parents[1] / "models"
 COURSE_FOLDERS = (Path("/data/classifiers"), Path("/data/paloma"))
 HUB = "https://huggingface.co"
 FASTTEXT = "https://dl.fbaipublicfiles.com/fasttext/supervised-models"
-GPT2_REPOSITORY, GPT2_REVISION = "openai-community/gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e"
 # Hashing a smaller file takes no time worth saving.
 REMEMBER_HASH_FROM_BYTES = 16 << 20
 
@@ -61,8 +61,8 @@ class Asset:
 
 GPT2 = Asset(
     name="gpt2",
-    file_name="gpt2-tokenizer.json",
-    url=f"{HUB}/{GPT2_REPOSITORY}/resolve/{GPT2_REVISION}/tokenizer.json",
+    file_name=gpt2.FILE_NAME,
+    url=f"{HUB}/{gpt2.REPOSITORY}/resolve/{gpt2.REVISION}/tokenizer.json",
     role="tokenizer",
     size=1_355_256,
     sha256="8414cab924d8b9b33013f0d221c5862f365ee9be39c5c2bfae8a5a9e970478a6",
@@ -273,7 +273,7 @@ def fetch(
 
 def _download(asset: Asset, mirror: str, progress: Callable[[int, int], None]) -> None:
     if asset is GPT2 and not mirror:
-        source = hub_file(GPT2_REPOSITORY, "tokenizer.json", revision=GPT2_REVISION)
+        source = hub_file(gpt2.REPOSITORY, "tokenizer.json", revision=gpt2.REVISION)
         if fault := _fault(asset, source):
             raise DataError(fault)
         with atomic_path(asset.path) as temporary:

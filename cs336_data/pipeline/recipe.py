@@ -89,13 +89,15 @@ class Recipe(Settings):
         sections = {name: step.pinned() for name, step in self if isinstance(step, Filter) and step.enabled}
         custom = {name: step.pinned() if step.enabled else step for name, step in self.custom.items()}
         tokenizer = pin_tokenizer(self.output.tokenizer)
-        vocabulary_size = load_tokenizer(tokenizer, end_token=self.output.end_token).vocabulary_size
-        output = self.output.model_copy(update={"tokenizer": tokenizer})
+        loaded = load_tokenizer(tokenizer, end_token=self.output.end_token)
+        # Any other tokenizer's own end token comes from files that its hash does not cover.
+        end_token = self.output.end_token if pins.name_of(tokenizer) == "gpt2" else loaded.end_token_text
+        output = self.output.model_copy(update={"tokenizer": tokenizer, "end_token": end_token})
         return self.model_copy(
             update={
                 **sections,
                 "custom": custom,
-                "select": self.select.pinned(vocabulary_size),
+                "select": self.select.pinned(loaded.vocabulary_size),
                 "output": output,
                 "earlier_runs": tuple(map(_pin_run, self.earlier_runs)),
             }

@@ -17,7 +17,7 @@ from cs336_data.steps.base import Filter
 from cs336_data.tokenizer import load_tokenizer
 
 NEARLY_ALL = 0.9
-LIBRARIES = ("cs336-data", "numpy", "numba", "pyarrow", "tokenizers", "resiliparse", "tldextract")
+LIBRARIES = ("cs336-data", "numpy", "numba", "pyarrow", "tiktoken", "tokenizers", "resiliparse", "tldextract")
 
 
 def summarise(staging: Path, recipe: Recipe, selection_steps: list[str]) -> dict[str, Any]:
