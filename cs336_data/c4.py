@@ -58,10 +58,6 @@ def clean(texts: Texts, *, line_words: int = 5, line_endings: str = LINE_ENDINGS
     )
 
 
-def without_citations(texts: Texts) -> Texts:
-    return _trimmed(texts, 0)[0]
-
-
 def _trimmed(lines: Texts, line_words: int) -> tuple[Texts, Mask]:
     keep = np.empty(len(lines), np.bool_)
     data, ends = np.empty(lines.sizes.sum(), np.uint8), np.zeros(len(lines) + 1, np.int64)

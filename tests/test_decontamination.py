@@ -8,31 +8,52 @@ import string
 import textwrap
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from cs336_data.cli.selection import print_selection
+from cs336_data.core import assets
 from cs336_data.core.errors import DataError, UsageError
+from cs336_data.formats.warc import write_record
 from cs336_data.job import run
+from cs336_data.pipeline.recipe_files import load_recipe
 from cs336_data.selection import target as target_module
-from cs336_data.selection.quotes import QuoteFinder, index_quotes
+from cs336_data.selection.quotes import QuoteFinder, QuoteIndexer
 from cs336_data.text import Texts
 from cs336_data.tokenizer import load_tokenizer
 from tests.corpora import decoded, fates, numbered, removed, rows_of, write_jsonl
 from tests.topics import PLAIN, pages_about
 
-READINGS = (
-    lambda text: re.sub(r"[^\w\s]", "", text.lower()).split(),
-    lambda text: re.findall(r"\w+", text.lower()),
-)
-
 
 def quotes(page, document):
-    for ours in (read(page) for read in READINGS):
-        for theirs in (read(document) for read in READINGS):
-            size = min(13, len(theirs))
-            runs = {tuple(theirs[at : at + size]) for at in range(len(theirs) - size + 1)}
-            if size and any(tuple(ours[at : at + size]) in runs for at in range(len(ours))):
-                return True
-    return False
+    """Whether the letters of 13 words in a row, or of all of a document of six or more, are some words of the page."""
+    ours, theirs = (re.findall(r"\w+", text.lower()) for text in (page, document))
+    size = min(13, len(theirs))
+    runs = {"".join(theirs[at : at + size]) for at in range(len(theirs) - size + 1)}
+    spans = ("".join(ours[at:end]) for at in range(len(ours)) for end in range(at + 1, min(at + 40, len(ours)) + 1))
+    return size >= 6 and not runs.isdisjoint(spans)
+
+
+def found_in(pages, documents, folder):
+    texts = Texts.of(documents)
+    indexer = QuoteIndexer(folder, int(texts.sizes.sum()))
+    indexer.add(texts, np.arange(len(texts)))
+    indexer.finish()
+    return QuoteFinder(folder).find(Texts.of(pages))
+
+
+def write_rows(path, rows):
+    path.write_text("\n".join(map(json.dumps, rows)))
+    return path
+
+
+def gone(tmp_path, quotations, **options):
+    """Which of some quotations cost the page around them its place."""
+    hosts = pages_about("farm", len(quotations) + 1, seed=2)
+    pages = [f"{host} {quote} {host}" for host, quote in zip(hosts, [*quotations, ""], strict=True)]
+    result = run(write_jsonl(tmp_path / "crawl.jsonl", numbered(pages)), tmp_path / "run", **PLAIN | options)
+    return [row["step"] == "decontaminate" for row in rows_of(result)][:-1], result
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -40,7 +61,9 @@ def test_finder_agrees_with_sets_of_runs(seed, tmp_path):
     rng = random.Random(seed)
 
     def words(count):
-        return [rng.choice(string.ascii_lowercase) + rng.choice(["", "", "x", "-y", "'s", ","]) for _ in range(count)]
+        return [
+            rng.choice(string.ascii_lowercase) + rng.choice(["a", "aaaa", "x-yz", "e'st", "o,"]) for _ in range(count)
+        ]
 
     documents = [words(rng.choice([2, 3, 7, 8, 9, 12, 13, 14, 19, 40])) for _ in range(12)]
     pages = ["", "..."]
@@ -50,16 +73,150 @@ def test_finder_agrees_with_sets_of_runs(seed, tmp_path):
         piece = " ".join(words(rng.randrange(3)) + source[start : start + rng.randint(6, 15)] + words(rng.randrange(3)))
         pages.append(rng.choice([piece, piece.upper(), piece.replace("-", " "), piece.replace("'", "")]))
     documents = [" ".join(each) for each in documents] + ["", "?!"]
-    index_quotes(Texts.of(documents), tmp_path)
-    found = QuoteFinder(tmp_path).find(Texts.of(pages))
+    found = found_in(pages, documents, tmp_path)
     assert (found >= 0).tolist() == [any(quotes(page, each) for each in documents) for page in pages]
     assert all(quotes(page, documents[number]) for page, number in zip(pages, found, strict=True) if number >= 0)
     assert 10 < (found >= 0).sum() < len(pages) - 10
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_no_protected_run_of_words_is_in_train_bin(seed, tmp_path):
+    rng = random.Random(seed)
+    documents = [text.split()[: rng.choice([6, 7, 12, 13, 40])] for text in pages_about("sea", 15, seed=seed)]
+    pages = []
+    for host in pages_about("farm", 50, seed=seed):
+        source = rng.choice(documents)
+        words = source[rng.randrange(max(1, len(source) - 15)) :][: rng.randint(5, 20)]
+        breaks = ["\n", "[3] ", "\nMenu\n", ".\nThis line stands on many of the pages.\n"]
+        words[rng.randrange(len(words))] += rng.choice(breaks)
+        pages.append(f"{host} {' '.join(words)} and that is all there is.")
+    documents = [" ".join(words) for words in documents]
+    crawl = write_jsonl(tmp_path / "crawl.jsonl", numbered(pages))
+    protected = {rng.choice(["target", "exclude"]): write_jsonl(tmp_path / "set.jsonl", numbered(documents))}
+    cleaning = {"c4.enabled": seed != 1, "line_dedup.enabled": True, "line_dedup.keep": "none"}
+    result = run(crawl, tmp_path / "run", **PLAIN, **protected, overrides=cleaning)
+    assert removed(result)["decontaminate"] > 5
+    assert not any(quotes(page, each) for page in set(decoded(result.train_bin)) for each in documents)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("don&#39;t", "don&amp;#x27;t", "don&rsquo;t", "do n't", "don\u02bct", "do\u200cn't", "ｄｏｎ＇ｔ"),  # noqa: RUF001
+        *("don't<br />", "don't<br /><br />", '<a href="/x">don\'t</a>', "don't[a]", "don't [12]", "don't[note 1]"),
+    ],
+)
+def test_spelling_and_markup_hide_nothing_on_either_side(spelling, tmp_path):
+    words = pages_about("sea", 1)[0].split()[:28]
+    plain, marked = (
+        " ".join(f"{' '.join(words[at : at + 7])} {each}" for at in range(0, 28, 7)) for each in ("don't", spelling)
+    )
+    assert found_in([marked], [plain], tmp_path)[0] == found_in([plain], [marked], tmp_path)[0] == 0
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        (0x4E00, 0x5E00),
+        (0x20000, 0x20400),
+        (0x3041, 0x3097),
+        (0xE01, 0xE4F),
+        (0xE81, 0xECE),
+        (0x1000, 0x1040),
+        (0x1780, 0x17D4),
+    ],
+)
+def test_forty_characters_of_a_script_without_spaces_are_found(block, tmp_path):
+    rng = random.Random(1)
+    letters = [chr(point) for point in range(*block) if chr(point).isprintable()]
+    others = ["\u3002", " ", "\u200b", "2019", " Python "]
+    text = "".join(rng.choice(letters if rng.random() < 0.9 else others) for _ in range(600))
+    long, short = ([f"before {text[at : at + size]} after" for at in range(len(text) - size + 1)] for size in (40, 8))
+    assert (found_in(long, [text], tmp_path) == 0).all()
+    assert (found_in(short, [text], tmp_path) < 0).all()
+
+
+def test_texts_that_share_an_opening_are_told_apart(tmp_path):
+    texts = [f"Which of the following statements is true of item {n} in the list below" for n in range(40_000)]
+    assert found_in(texts, texts[::2], tmp_path).tolist() == [-1 if n % 2 else n // 2 for n in range(40_000)]
+
+
+QUESTION, LONG_CHOICE = (
+    "Why do purple walruses sing loudly?",
+    "Because the tide has turned against them twice in a single night",
+)
+CHOICES = ["all of the above are true", "water", LONG_CHOICE]
+
+
+@pytest.mark.parametrize(
+    ("name", "row"),
+    [
+        ("mmlu.jsonl", {"question": QUESTION, "subject": "sea_life", "choices": CHOICES, "answer": 1}),
+        ("swag.parquet", {"ind": 4, "ctx": QUESTION, "endings": CHOICES}),
+        ("arc.jsonl", {"question": {"stem": QUESTION, "choices": [{"text": each, "label": "A"} for each in CHOICES]}}),
+        ("squad.parquet", {"text": "A passage.", "qas": [{"question": QUESTION, "answers": {"text": CHOICES}}]}),
+    ],
+)
+def test_an_evaluation_set_works_as_it_is(name, row, tmp_path):
+    if name.endswith("parquet"):
+        pq.write_table(pa.Table.from_pylist([row, row]), tmp_path / name)
+    else:
+        write_rows(tmp_path / name, [row, row])
+    assert gone(tmp_path, [QUESTION, *CHOICES], exclude=tmp_path / name)[0] == [True, False, False, True]
+
+
+def test_short_questions_are_counted_and_found_only_with_their_choices(tmp_path, capsys):
+    rows = [{"question": each, "choices": ["wet sand", "dry sand", "a gull"]} for each in ("water", "key", QUESTION)]
+    quotations = ["water", "key", "Key: (A) wet sand (B) dry sand (C) a gull", "water: wet sand, dry sand, a gull"]
+    found, result = gone(tmp_path, quotations, exclude=write_rows(tmp_path / "set.jsonl", rows))
+    assert found == [False, False, True, True]
+    print_selection(result.summary)
+    assert "2 of the 3 protected items were too short" in capsys.readouterr().out
+
+
+def test_each_line_of_a_text_file_is_protected(tmp_path):
+    lines = [" ".join(text.split()[:11]) for text in pages_about("sea", 3)]
+    (tmp_path / "set.txt").write_text(f"{lines[0]}\r\n2. {lines[1]}\r\nwater\r\n{lines[2]}")
+    assert gone(tmp_path, [*lines, "water"], exclude=tmp_path / "set.txt")[0] == [True, True, True, False]
+
+
+def test_a_page_is_checked_as_it_was_read_without_filtering_again(tmp_path):
+    poem = "\n".join(f"{' '.join(text.split()[:6])}{'.' * (n % 2)}" for n, text in enumerate(pages_about("sea", 8)))
+    options = {"quotations": ["", f"\n{poem}\n"], "overrides": {"c4.enabled": True}}
+    assert gone(tmp_path, **options)[0] == [False, False]
+    stored = set(tmp_path.glob("run/work/filter/*/*.raw"))
+    exclude = write_jsonl(tmp_path / "set.jsonl", numbered([poem, QUESTION]))
+    result = run(tmp_path / "crawl.jsonl", tmp_path / "run", **PLAIN, overrides=options["overrides"], exclude=exclude)
+    assert [row["step"] for row in rows_of(result)] == [None, "decontaminate", None]
+    assert stored and stored == set(tmp_path.glob("run/work/filter/*/*.raw"))
+
+
+def test_plain_text_in_a_warc_is_protected_and_other_records_are_named(tmp_path):
+    texts = pages_about("sea", 2)
+    with (tmp_path / "set.warc.gz").open("wb") as file:
+        write_record(file, "resource", "http://a.example/1", texts[0].encode(), {"Content-Type": "text/plain"})
+        for kind, body in (("text/plain; charset=latin-1", f"1 <b {texts[1]}"), ("application/pdf", "%PDF-")):
+            response = f"HTTP/1.1 200 OK\r\nContent-Type: {kind}\r\n\r\n{body}"
+            write_record(file, "response", "http://a.example/2", response.encode())
+    found, result = gone(tmp_path, texts, exclude=tmp_path / "set.warc.gz")
+    assert found == [True, True]
+    assert any(warning.startswith("set.warc.gz: 1 of its records") for warning in result.summary["warnings"])
+
+
+def test_the_leaderboard_keeps_paloma_out_under_another_target(tmp_path, monkeypatch):
+    monkeypatch.setenv("CS336_DATA_HOME", str(tmp_path))
+    paloma = pages_about("sea", 2)
+    load_tokenizer().encode(Texts.of(paloma))[0].tofile(assets.VALIDATION.path)
+    crawl = write_jsonl(tmp_path / "crawl.jsonl", numbered(paloma + pages_about("farm", 5)))
+    mine = write_jsonl(tmp_path / "mine.jsonl", numbered(pages_about("farm", 9, seed=7)))
+    plain = load_recipe(PLAIN["recipe"]).model_copy(update={"select": load_recipe("leaderboard").select})
+    result = run(crawl, tmp_path / "run", **PLAIN | {"recipe": plain}, target=mine, overrides={"select.harm_weight": 1})
+    assert [row["step"] == "decontaminate" for row in rows_of(result)][:3] == [True, True, False]
+
+
 def test_planted_pages_leave_no_trace(tmp_path):
     long = [text.replace(" and ", " well-known and ") for text in pages_about("sea", 8, seed=1)]
-    short, with_contact = "Purple walruses don't sing.", "Write to jo@harbour.org or call 415-555-0182 today."
+    short, with_contact = "Purple walruses don't sing at dawn.", "Write to jo@harbour.org or call 415-555-0182 today."
     target = write_jsonl(tmp_path / "target.jsonl", numbered([*long, short, with_contact]))
     flat = [" ".join(text.split()) for text in long]
     planted = [
@@ -70,7 +227,7 @@ def test_planted_pages_leave_no_trace(tmp_path):
         re.sub(r"[-.]", " ; ", flat[4]),
         re.sub(r"[-.]", "", flat[5]),
         flat[6].replace(" ", " \u2014 "),
-        "PURPLE walruses\ndon\u2019t sing",
+        "PURPLE walruses\ndon\u2019t sing at dawn",
         with_contact,
     ]
     near_misses = [
@@ -118,16 +275,17 @@ def test_all_of_a_target_is_kept_out_in_every_format(form, tmp_path):
     assert 0 < told["held_out_documents"] < told["documents"] / 2
 
 
-def test_a_very_short_document_is_obeyed_and_named(tmp_path):
+def test_a_recipe_that_asks_for_one_word_is_obeyed_with_a_warning(tmp_path):
     pages = [
         f"{text} {'Yes, indeed.' if number < 5 else 'Yesterday.'}" for number, text in enumerate(pages_about("farm", 9))
     ]
     crawl = write_jsonl(tmp_path / "crawl.jsonl", numbered(pages))
     target = write_jsonl(tmp_path / "target.jsonl", numbered(["Yes."]))
-    result = run(crawl, tmp_path / "run", **PLAIN, exclude=target)
+    (tmp_path / "recipe.toml").write_text(f"extends = '{PLAIN['recipe']}'\n[select]\nmin_quote_words = 1")
+    result = run(crawl, tmp_path / "run", **PLAIN | {"recipe": tmp_path / "recipe.toml"}, exclude=target)
     assert removed(result) == {"decontaminate": 5}
     assert any("'Yes.'" in warning and "min_quote_words=2" in warning for warning in result.summary["warnings"])
-    result = run(crawl, tmp_path / "run", **PLAIN, exclude=target, overrides={"select.min_quote_words": 2})
+    result = run(crawl, tmp_path / "run", **PLAIN, exclude=target)
     assert set(fates(result).values()) == {(None, None)}
     assert result.summary["selection"]["decontamination"]["ignored_documents"] == 1
 

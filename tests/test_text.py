@@ -2,7 +2,6 @@ import string
 import unicodedata
 
 import numpy as np
-import pytest
 
 from cs336_data.core.groups import repeated
 from cs336_data.line_dedup import hash_lines
@@ -51,19 +50,16 @@ def test_slices_respect_the_limit_and_cover_everything():
     assert [(s.start, s.stop) for s in slices_of(np.array([3, 3, 20, 0, 5, 2]), 6)] == [(0, 2), (2, 3), (3, 5), (5, 6)]
 
 
-def plain_normalise(text, gap):
+def plain_normalise(text):
     folded = unicodedata.normalize("NFD", text.upper().casefold())
-    marks = {
-        mark for mark in folded if unicodedata.category(mark)[0] in ("PS" if gap else "P") or mark in string.punctuation
-    }
-    return "".join(gap if mark in marks else mark for mark in folded if not unicodedata.combining(mark)).split()
+    marks = {mark for mark in folded if unicodedata.category(mark)[0] == "P" or mark in string.punctuation}
+    return "".join(mark for mark in folded if mark not in marks and not unicodedata.combining(mark)).split()
 
 
-@pytest.mark.parametrize("gap", ["", " "])
-def test_normalised_words_and_their_ngrams(gap):
+def test_normalised_words_and_their_ngrams():
     texts = [*TEXTS, "한국", unicodedata.normalize("NFD", "한국"), "STRASSE straße"]
-    expected = [plain_normalise(text, gap) for text in texts]
-    words, offsets = normalised_words(Texts.of(texts), punctuation_splits=bool(gap))
+    expected = [plain_normalise(text) for text in texts]
+    words, offsets = normalised_words(Texts.of(texts))
     assert np.diff(offsets).tolist() == [len(own) for own in expected]
     assert same_classes([word for own in expected for word in own], words)
 

@@ -24,6 +24,8 @@ def print_selection(summary: dict[str, Any]) -> None:
             f"Decontamination removed {quotes['pages_removed']:,} pages ({quotes['tokens_removed']:,} tokens), "
             f"{quotes['pages_removed_by_short']:,} of them for a document of under {quotes['run_words']} words."
         )
+        if ignored := quotes["ignored_documents"]:
+            say(f"{ignored:,} of the {quotes['documents']:,} protected items were too short to look for.")
     for name, model in selection.get("models", {}).items():
         seconds = sum(model[f"{part}_seconds"] for part in ("training", "fitting", "scoring"))
         correlation = model.get("rank_correlation")

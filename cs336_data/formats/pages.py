@@ -1,7 +1,7 @@
 """What every reader takes and gives: options, pages, limits and a note of damage."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from pydantic import Field
 
@@ -21,6 +21,13 @@ class ReadOptions(Settings):
     """The JSON Lines field or Parquet column that holds the text."""
     main_content: bool = False
     """From HTML, keep only the main content, without menus, sidebars and footers."""
+    all_text: ClassVar[bool] = False
+
+
+class AllText(ReadOptions):
+    """For text to keep out of a corpus: a row needs no text field, and a WARC's plain text records are pages too."""
+
+    all_text: ClassVar[bool] = True
 
 
 DEFAULT_OPTIONS = ReadOptions.model_construct()

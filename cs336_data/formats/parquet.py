@@ -28,6 +28,8 @@ def parquet_pages(file: BinaryIO, options: ReadOptions, damage: Damage) -> Itera
     from_run = PurePath(damage.location).parent.name == "documents" and set(types) >= RUN_COLUMNS
     from_run = from_run and all(str(types[name]) in TEXT_TYPES[:3] for name in ("url", "metadata"))
     text_field = "text" if from_run else options.text_field
+    if options.all_text and (text_field not in types or pa.types.is_nested(types[text_field])):
+        text_field, types[""] = "", pa.null()
     if text_field not in types:
         raise damage.error(f"the table {no_text_field(text_field, types)}")
     text_type = types[text_field]
@@ -62,7 +64,7 @@ def _pages(batch: pa.RecordBatch, first: int, text_field: str, from_run: bool) -
     if batch.nbytes > 2 * MAX_PAGE_BYTES and not any(pa.types.is_dictionary(kind) for kind in batch.schema.types):
         yield Page(first, "", b"", problem="too_large")
         return
-    texts = batch[text_field].cast(pa.large_binary()).to_pylist()
+    texts = batch[text_field].cast(pa.large_binary()).to_pylist() if text_field else [None] * len(batch)
     columns = {
         # Python's own times have no nanoseconds.
         name: (column.cast(pa.string()) if pa.types.is_temporal(column.type) else column).to_pylist()

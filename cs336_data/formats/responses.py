@@ -39,7 +39,7 @@ def response_text(response: bytes, options: ReadOptions, *, truncated: bool = Fa
         return b"", "undecodable"
     headers, body = fields_of(response[: blank_line.start()]), response[blank_line.end() :]
     content_type = headers.get("content-type", "")
-    if content_type and not _is_html_type(content_type):
+    if content_type and not (_is_html_type(content_type) or _is_wanted_text(content_type, options)):
         return b"", "not_html"
     codings = f"{headers.get('content-encoding', '')},{headers.get('transfer-encoding', '')}".lower().split(",")
     try:
@@ -56,7 +56,9 @@ def response_text(response: bytes, options: ReadOptions, *, truncated: bool = Fa
 
 def html_text(html: bytes, options: ReadOptions, *, content_type: str = "text/html") -> tuple[bytes, str]:
     """Text and problem."""
-    if not (_is_html_type(content_type) if content_type else looks_like_html(html)) or BINARY_START.match(html):
+    if _is_wanted_text(content_type, options):  # As a page, so that its charset is read in the same way.
+        html = b"<pre>" + html.replace(b"&", b"&amp;").replace(b"<", b"&lt;")
+    elif not (_is_html_type(content_type) if content_type else looks_like_html(html)) or BINARY_START.match(html):
         return b"", "not_html"
     charset = re.search(r"(?i)charset\s*=\s*[\"']?([\w.:-]+)", content_type)
     text = extract_text(html, main_content=options.main_content, encoding=charset[1] if charset else None)
@@ -68,6 +70,10 @@ def html_text(html: bytes, options: ReadOptions, *, content_type: str = "text/ht
 
 def _is_html_type(content_type: str) -> bool:
     return content_type.lower().startswith(HTML_TYPES)
+
+
+def _is_wanted_text(content_type: str, options: ReadOptions) -> bool:
+    return options.all_text and content_type.lower().startswith(("text/plain", "text/markdown"))
 
 
 def _unchunk(body: bytes) -> tuple[bytes, bool]:

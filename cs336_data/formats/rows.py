@@ -74,7 +74,7 @@ def jsonl_pages(chunks: Iterator[bytes], options: ReadOptions, damage: Damage) -
             continue
         else:
             try:
-                page = _page_of_line(count, line, options.text_field)
+                page = _page_of_line(count, line, options)
             except ValueError as error:
                 damage.note(f"line {line_number} {error}")
                 continue
@@ -82,13 +82,16 @@ def jsonl_pages(chunks: Iterator[bytes], options: ReadOptions, damage: Damage) -
         count, last_good = count + 1, line_number
 
 
-def _page_of_line(number: int, line: bytes, text_field: str) -> Page:
+def _page_of_line(number: int, line: bytes, options: ReadOptions) -> Page:
+    text_field = options.text_field
     try:
         fields = orjson.loads(line)
     except orjson.JSONDecodeError:
         fields = _parse_leniently(line)
     if not isinstance(fields, dict):
         raise ValueError("is not a JSON object: JSON Lines holds one {...} on each line")
+    if options.all_text and not isinstance(fields.get(text_field), str):
+        return page_of_row(number, b"", fields)
     if text_field not in fields:
         raise ValueError(no_text_field(text_field, fields))
     text = fields.pop(text_field)

@@ -39,6 +39,18 @@ def arrow_strings(texts: Texts) -> pa.Array:
     return pa.LargeStringArray.from_buffers(len(texts), *buffers)
 
 
+def append_raw_texts(path: Path, raw: Texts, cleaned: Texts) -> None:
+    """Keep the pages that cleaning changed as they were read, so that a later exclusion needs no second filtering."""
+    same = raw.sizes == cleaned.sizes
+    same[same] = raw.take(same).hashes() == cleaned.take(same).hashes()
+    batch = pa.record_batch({"text": arrow_strings(Texts(raw.data, raw.starts, np.where(same, raw.starts, raw.ends)))})
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with path.open("ab") as file:
+        if len(raw):
+            with pa.ipc.new_stream(file, batch.schema, options=options) as writer:
+                writer.write_batch(batch)
+
+
 @dataclass(frozen=True)
 class Shard:
     number: int
@@ -61,6 +73,17 @@ class Shard:
     def texts(self) -> Texts:
         sizes = self.survivors()["size"].to_numpy()
         return Texts.packed(mapped(self.folder / f"{self.part}.text", np.uint8), offsets_of(sizes))
+
+    def raw_texts(self, indexes: Ints) -> Iterator[Texts]:
+        """Some survivors, in rising order, as they were read, in batches. One that no filter changed is empty."""
+        data, first = pa.memory_map(str(self.folder / f"{self.part}.raw")), 0
+        while data.tell() < data.size():
+            column = pa.ipc.open_stream(data).read_all()["text"].chunk(0)
+            _, offsets, text = column.buffers()
+            texts = Texts.packed(np.frombuffer(text, np.uint8), np.frombuffer(offsets, np.int64, len(column) + 1))
+            start, stop = np.searchsorted(indexes, [first, first + len(texts)])
+            yield texts.take(indexes[start:stop] - first)
+            first += len(texts)
 
     def ranks(self, seed: int) -> Hashes:
         """Each survivor's draw; of duplicates the lowest stays. It follows from URL and text, not from the file."""

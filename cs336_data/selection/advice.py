@@ -30,6 +30,8 @@ def warnings_for(summary: Mapping[str, Any], settings: Select) -> list[str]:
                 f"({worst['file']}, record {worst['record']}). "
                 f"If that is no leak, set select.min_quote_words={worst['words'] + 1}"
             )
+        for name, count in quotes["unread_records"].items():
+            warnings.append(f"{name}: {count:,} of its records are neither HTML nor text, so they are not kept out")
     if len(settings.scorers_in_use()) > len(summary["scorers"]) and copies["pool_tokens"]:
         warnings.append("the target is too small to fit on once a fifth is held out, so it was only kept out")
     for name, model in summary.get("models", {}).items():

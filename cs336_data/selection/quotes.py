@@ -1,125 +1,204 @@
-"""Find pages that quote protected text: 13 words in a row, or all of a shorter document.
+"""Find pages that quote protected text: 13 words in a row, or all of a shorter item.
 
-Words are compared twice, with punctuation deleted and with it as a separator. Any 13 words hold a run of 8 that starts
-at a multiple of 6, so only those runs are indexed, as anchors. A match is then grown word by word, which makes the
-answer exact. A document of under 8 words is anchored at its rarest word.
+Both sides become `folded_words`. A protected run of words is stored as one hash of its letters, without the gaps, so
+`don't`, `do n't` and `dont` are the same. A page quotes the run if those letters stand between two of its own word
+boundaries. A Bloom filter of each run's first letters spares nearly all of a page's words the look-up, and the work
+for a word is bounded, however many runs open alike.
 """
 
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from cs336_data.core.kernels import Hashes, Ints, kernel
-from cs336_data.normalise import ngrams, normalised_words
+from cs336_data.core.kernels import ODD, Bytes, Hashes, Ints, Mask, eight_bytes, inline, kernel, mix
+from cs336_data.normalise import WORD_WEIGHT, folded_words, without_markup
 from cs336_data.selection.examples import load_arrays, save_arrays
-from cs336_data.text import Texts, offsets_of
+from cs336_data.text import Texts, sums_of
 
-RUN_WORDS, ANCHOR_WORDS = 13, 8
-STRIDE = RUN_WORDS - ANCHOR_WORDS + 1
-KEY, PLACE, DOCUMENT = range(3)
-BITS_PER_ANCHOR = 32
+RUN_WORDS, LEAST_WORDS = 13, 6
+# In a script without spaces, any quotation of this many characters holds a run, unless it is nearly all punctuation
+# or Latin words: a run cut to fit must still have `LEAST_UNSPACED` characters of the script.
+RUN_CHARACTERS, LEAST_UNSPACED = 40, 6
+# The Bloom filters hold a run's first 32 bytes, or 8 of a shorter run. Fewer letters than that identify nothing.
+LONG_HEAD, SHORT_HEAD = 32, 8
+# A page may split a run into more words than the protected text did, up to this many.
+MOST_WORDS = 64
+# Runs are sorted in parts, by the top bits of their hashes, so that the index is never in memory whole.
+PART_BITS = 4
+RUN = np.dtype([("key", np.uint64), ("owner", np.int32)])
 
 
-def index_quotes(texts: Texts, folder: Path, *, min_words: int = 1) -> Ints:
-    """Write the index of some documents, and return how many words each has at the fewest."""
-    readings = [normalised_words(texts, punctuation_splits=splits) for splits in (False, True)]
-    words = np.concatenate([each for each, _ in readings])
-    counts = np.concatenate([np.diff(offsets) for _, offsets in readings])
-    offsets, wanted = offsets_of(counts), counts >= min_words
-    save_arrays(folder, words=words, offsets=offsets)
+class QuoteIndexer:
+    """Writes the index of protected texts, which come in batches of about `size` bytes in all."""
 
-    each = np.where(wanted & (counts >= ANCHOR_WORDS), (counts - ANCHOR_WORDS) // STRIDE + 1, 0)
-    documents = np.repeat(np.arange(len(counts)), each)
-    within = (np.arange(len(documents)) - offsets_of(each)[documents]) * STRIDE
-    grams, gram_offsets = ngrams(words, offsets, ANCHOR_WORDS)
-    _save_anchors(folder / "runs", grams[gram_offsets[documents] + within], offsets[documents] + within, documents)
+    def __init__(self, folder: Path, size: int, *, min_words: int = LEAST_WORDS) -> None:
+        folder.mkdir(exist_ok=True)
+        self._folder, self._min_words = folder, min_words
+        self._short_head = SHORT_HEAD if min_words >= LEAST_WORDS else 1
+        self._bits, self._short_bits = np.zeros(1 << (size // 16).bit_length(), np.uint64), np.zeros(1 << 15, np.uint64)
+        self._parts = [folder / f"part-{part}" for part in range(1 << PART_BITS)]
+        for part in self._parts:
+            part.write_bytes(b"")
 
-    documents = np.flatnonzero(wanted & (counts < ANCHOR_WORDS))
-    documents = documents[np.unique(grams[gram_offsets[documents]], return_index=True)[1]]  # One of each.
-    places = _rarest_words(words, offsets, documents)
-    _save_anchors(folder / "words", words[places], places, documents)
-    return counts[: len(texts)]
+    def add(self, texts: Texts, owners: Ints, *, min_words: Ints | int = 0) -> tuple[Ints, Mask]:
+        """Protect a batch. Returns how many words each text has, and whether that is enough to look for it."""
+        words = folded_words(without_markup(texts))
+        # `2 + 2 = 4` is five words to a reader, and `2+2=4` is no fewer than three.
+        counts = np.maximum(sums_of(words.weights, words.offsets) // WORD_WEIGHT, texts.words.last - texts.words.first)
+        wanted = counts >= np.maximum(min_words, self._min_words)
+        keys, rows = np.empty(len(words.weights), np.uint64), np.empty(len(words.weights), np.int64)
+        columns = words.letters, words.bounds, words.offsets, words.weights, words.starts, words.ends
+        count = _hash_runs(*columns, wanted, self._short_head, self._bits, self._short_bits, keys, rows)
+        runs = np.empty(count, RUN)
+        runs["key"], runs["owner"] = keys[:count], owners[rows[:count]]
+        parts = (keys[:count] >> np.uint64(64 - PART_BITS)).astype(np.uint8)
+        for number, part in enumerate(self._parts):
+            with part.open("ab") as file:
+                runs[parts == number].tofile(file)
+        return counts, np.bincount(rows[:count], minlength=len(texts)) > 0
+
+    def finish(self) -> None:
+        with ExitStack() as stack:
+            files = {name: stack.enter_context((self._folder / name).open("wb")) for name in ("key", "owner")}
+            for part in self._parts:
+                runs = np.fromfile(part, RUN)
+                runs = runs[np.unique(runs["key"], return_index=True)[1]]  # The first text to hold a run owns it.
+                for name, file in files.items():
+                    file.write(runs[name].tobytes())
+                part.unlink()
+        save_arrays(self._folder, bits=self._bits, short_bits=self._short_bits, short_head=np.array([self._short_head]))
 
 
 class QuoteFinder:
-    """An index that `index_quotes` wrote."""
+    """An index that a `QuoteIndexer` wrote."""
 
     def __init__(self, folder: Path) -> None:
-        self._words, self._offsets = load_arrays(folder, "words", "offsets")
-        self._runs, self._single = (load_arrays(folder / kind, "bits", "anchors") for kind in ("runs", "words"))
+        bits, short_bits, short_head = load_arrays(folder, "bits", "short_bits", "short_head")
+        self._index: list[Any] = []
+        if (folder / "key").stat().st_size:
+            runs = (np.asarray(np.memmap(folder / name, RUN[name], "c")) for name in ("key", "owner"))
+            self._index = [int(short_head[0]), bits, short_bits, *runs]
 
     def find(self, texts: Texts) -> Ints:
-        """For each text, the number of an indexed document that it quotes, or -1."""
+        """For each text of a batch, the owner of a run that it quotes, or -1."""
         found = np.full(len(texts), -1)
-        for splits in (False, True):
-            words, offsets = normalised_words(texts, punctuation_splits=splits)
-            runs = ngrams(words, offsets, ANCHOR_WORDS)
-            for keys, (bits, anchors) in ((runs, self._runs), ((words, offsets), self._single)):
-                if anchors.size:
-                    _match(*keys, words, offsets, bits, anchors, self._words, self._offsets, found)
-        return np.where(found < 0, -1, found % (len(self._offsets) // 2))
+        if self._index:
+            words = folded_words(without_markup(texts))
+            _find_runs(words.letters, words.bounds, words.offsets, found, *self._index)
+        return found
 
 
-def _rarest_words(words: Hashes, offsets: Ints, documents: Ints) -> Ints:
-    if not len(documents):
-        return documents
-    buckets = (words >> np.uint64(46)).view(np.int64)
-    places = np.minimum(offsets[documents, None] + np.arange(ANCHOR_WORDS), offsets[documents + 1, None] - 1)
-    return places[np.arange(len(places)), np.bincount(buckets)[buckets[places]].argmin(axis=1)]
+@inline
+def _hash(letters: Bytes, at: int, stop: int) -> Any:
+    state = np.uint64(stop - at)
+    while stop - at > 8:
+        state = (state ^ eight_bytes(letters, at)) * ODD
+        state, at = state ^ state >> np.uint64(29), at + 8
+    return mix(mix(state) ^ eight_bytes(letters, at) << np.uint64(8 * (at - stop) & 63))
 
 
-def _save_anchors(folder: Path, keys: Hashes, *columns: Ints) -> None:
-    """The anchors sorted by key, and a Bloom filter of the keys that is small enough for the CPU's cache."""
-    bits, one, low = np.zeros(1 << (len(keys) * BITS_PER_ANCHOR // 64).bit_length(), np.uint64), np.uint64(1), 63
-    np.bitwise_or.at(
-        bits, (keys >> 12).view(np.int64) & (len(bits) - 1), one << (keys & low) | one << (keys >> 6 & low)
-    )
-    save_arrays(
-        folder, bits=bits, anchors=np.stack([keys.view(np.int64), *columns]).take(np.argsort(keys.view(np.int64)), 1)
-    )
+@inline
+def _bloom_bits(bits: Hashes, key: Any) -> tuple[Any, Any]:
+    """Which block of a Bloom filter a key belongs to, and its three bits there."""
+    one, low = np.uint64(1), np.uint64(63)
+    mask = one << (key & low) | one << (key >> np.uint64(6) & low) | one << (key >> np.uint64(12) & low)
+    return key >> np.uint64(18) & np.uint64(len(bits) - 1), mask
+
+
+@inline
+def _remember(bits: Hashes, key: Any) -> None:
+    block, mask = _bloom_bits(bits, key)
+    bits[block] |= mask
+
+
+@inline
+def _may_hold(bits: Hashes, key: Any) -> bool:
+    block, mask = _bloom_bits(bits, key)
+    return bits[block] & mask == mask
+
+
+@inline
+def _run_end(first: int, last: int, limit: int, weights: Bytes, ends: Ints) -> int:
+    """Where the run from word `first` ends, or 0 if the text ends too soon. `limit` is a place in characters."""
+    weight, unspaced = 0, 0
+    for word in range(first, last):
+        if unspaced >= LEAST_UNSPACED and ends[word] > limit:
+            return word
+        weight, unspaced = weight + weights[word], unspaced + (weights[word] < WORD_WEIGHT)
+        if weight >= RUN_WORDS * WORD_WEIGHT:
+            return word + 1
+    return last if unspaced >= LEAST_UNSPACED and ends[last - 1] + RUN_CHARACTERS // 4 >= limit else 0
 
 
 @kernel
-def _match(
-    keys: Hashes,
-    key_offsets: Ints,
-    words: Hashes,
+def _hash_runs(
+    letters: Bytes,
+    bounds: Ints,
     offsets: Ints,
+    weights: Bytes,
+    starts: Ints,
+    ends: Ints,
+    wanted: Mask,
+    short_head: int,
     bits: Hashes,
-    anchors: Ints,
-    their_words: Hashes,
-    their_offsets: Ints,
-    found: Ints,
-) -> None:
-    one, low, last_block = np.uint64(1), np.uint64(63), np.uint64(len(bits) - 1)
-    for text in range(len(found)):
-        if found[text] >= 0:
-            continue
-        own_keys, own = keys[key_offsets[text] : key_offsets[text + 1]], words[offsets[text] : offsets[text + 1]]
-        for at in range(len(own_keys)):
-            key = own_keys[at]
-            block = bits[key >> np.uint64(12) & last_block]
-            if not (block >> (key & low)) & (block >> (key >> np.uint64(6) & low)) & one:
+    short_bits: Hashes,
+    keys: Hashes,
+    rows: Ints,
+) -> int:
+    count = 0
+    for text in range(len(wanted)):
+        first, last = offsets[text], offsets[text + 1]
+        for word in range(first, last if wanted[text] else first):
+            # The earliest quotation whose first whole word is this one starts just inside the word before.
+            earliest = starts[word - 1] + 1 if word > first else 0
+            end = _run_end(word, last, earliest + RUN_CHARACTERS, weights, ends)
+            if not end and word > first:
                 continue
-            anchor, high = 0, anchors.shape[1]
-            while anchor < high:
-                middle = (anchor + high) // 2
-                anchor, high = (middle + 1, high) if anchors[KEY, middle] < np.int64(key) else (anchor, middle)
-            while anchor < anchors.shape[1] and anchors[KEY, anchor] == np.int64(key):
-                place, document = anchors[PLACE, anchor], anchors[DOCUMENT, anchor]
-                first, last, before, after = their_offsets[document], their_offsets[document + 1], 0, 0
-                while (
-                    before < min(at, place - first, RUN_WORDS)
-                    and own[at - before - 1] == their_words[place - before - 1]
-                ):
-                    before += 1
-                while (
-                    after < min(len(own) - at, last - place, RUN_WORDS)
-                    and own[at + after] == their_words[place + after]
-                ):
-                    after += 1
-                if before + after >= min(RUN_WORDS, last - first) and not 0 <= found[text] < document:
-                    found[text] = document
-                anchor += 1
+            at, stop = bounds[word], bounds[end if end else last]
+            if stop - at >= short_head:
+                keys[count], rows[count] = _hash(letters, at, stop), text
+                _remember(bits, keys[count])
+                if stop - at >= LONG_HEAD:
+                    _remember(bits, _hash(letters, at, at + LONG_HEAD))
+                else:
+                    _remember(short_bits, _hash(letters, at, at + short_head))
+                count += 1
+    return count
+
+
+@kernel
+def _find_runs(
+    letters: Bytes,
+    bounds: Ints,
+    offsets: Ints,
+    found: Ints,
+    short_head: int,
+    bits: Hashes,
+    short_bits: Hashes,
+    keys: Hashes,
+    owners: Any,
+) -> None:
+    for text in range(len(found)):
+        last = offsets[text + 1]
+        for word in range(offsets[text], last):
+            at = bounds[word]
+            short = _may_hold(short_bits, _hash(letters, at, min(at + short_head, bounds[last])))
+            long = at + LONG_HEAD <= bounds[last] and _may_hold(bits, _hash(letters, at, at + LONG_HEAD))
+            if not (short or long):
+                continue
+            for end in range(word + 1, min(word + MOST_WORDS, last) + 1):
+                if not long and bounds[end] - at >= LONG_HEAD:
+                    break
+                key = _hash(letters, at, bounds[end])
+                if _may_hold(bits, key):
+                    low, high = 0, len(keys) - 1
+                    while low < high:
+                        middle = (low + high) // 2
+                        low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
+                    if keys[low] == key:
+                        found[text] = owners[low]
+                        break
             if found[text] >= 0:
                 break

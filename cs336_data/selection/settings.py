@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from cs336_data.core import pins
+from cs336_data.core import assets, pins
 from cs336_data.core.errors import UsageError
 from cs336_data.core.settings import Settings, Share
 from cs336_data.selection.curriculum import SCORER_OF
+from cs336_data.selection.quotes import LEAST_WORDS, RUN_WORDS
 from cs336_data.selection.scorers.base import Scorer
 from cs336_data.selection.scorers.classifier import TargetClassifier
 from cs336_data.selection.scorers.dsir import Dsir
@@ -59,8 +60,10 @@ class Select(Settings):
     `paloma` for the fetched validation set."""
     exclude: tuple[str, ...] = ()
     """Other text never to contain, such as evaluation sets."""
-    min_quote_words: int = Field(default=1, ge=1, le=13)
-    """A document of the target or the exclusions with fewer words than this is not looked for."""
+    exclude_paloma: bool = False
+    """Once Paloma's validation set has been fetched, keep it out whatever the target and the exclusions are."""
+    min_quote_words: int = Field(default=LEAST_WORDS, ge=1, le=RUN_WORDS)
+    """A document, question or line of the target or the exclusions with fewer words than this is not looked for."""
     tokens: Annotated[str, BeforeValidator(_as_text), AfterValidator(_checked)] = ""
     """Tokens that the training run will draw, such as 13.1B. Empty means as many as the pool has."""
     max_views: float = Field(default=4.0, ge=1, le=MOST_COPIES)
@@ -132,6 +135,10 @@ class Select(Settings):
         if idle := sorted({*self.scorers} - {"match", *self.scorers_in_use()}):  # `match` is there by default.
             raise UsageError(f"select.scorers has {idle[0]}, which needs a --target")
         texts = {"target": pin_texts(self.target), "exclude": pin_texts(self.exclude)}
+        if self.exclude_paloma and assets.VALIDATION.path.is_file():
+            (paloma,) = pin_texts([str(assets.VALIDATION.path)])
+            if pins.hash_of(paloma) not in map(pins.hash_of, texts["target"] + texts["exclude"]):
+                texts["exclude"] = tuple(sorted([*texts["exclude"], paloma]))
         scorers: dict[str, Settings] = {name: scorer.pinned() for name, scorer in self.scorers_in_use().items()}
         if any(isinstance(scorer, ModelScorer) for scorer in scorers.values()):
             layers = self.self_influence.layers if "self_influence" in scorers else ()

@@ -1,23 +1,33 @@
 """Reading the text of targets and exclusions, and the fifth of a target that no fit may see."""
 
+import re
+from array import array
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import orjson
 
 from cs336_data.core import assets, pins
 from cs336_data.core.errors import DamagedInput, DataError, UsageError
 from cs336_data.core.kernels import Ints, Mask
 from cs336_data.formats import Page, ReadOptions, find_sources, read_pages
-from cs336_data.formats.pages import MAX_PAGE_BYTES
+from cs336_data.formats.pages import MAX_PAGE_BYTES, AllText
 from cs336_data.formats.streams import is_url
 from cs336_data.formats.tokens import open_tokens, split_documents
-from cs336_data.text import Texts, offsets_of, slices_of
+from cs336_data.selection.fields import lettered, questions_and_answers
+from cs336_data.selection.quotes import LEAST_WORDS
+from cs336_data.text import Texts, slices_of
 from cs336_data.tokenizer import GPT2_END_TOKEN, load_tokenizer
 
 MOST_BYTES = 256 << 20
 PASSAGE_BYTES = 2000
+# Kinds of protected text: a document, question or line; an answer; several of those together.
+ITEM, ANSWER, JOINED = range(3)
+TEXT_FILE = re.compile(r"(?i)\.(txt|md)(\.\w+)?$")
+LINE = re.compile(rb"(?:Q?\d{1,6}[.):][ \t]+|Q: )?(\S)[^\r\n]*")  # Less its number in a list.
 
 
 @dataclass(frozen=True)
@@ -28,8 +38,13 @@ class Reference:
     texts: Texts
     files: Ints
     """Which of `paths` each document is from."""
-    records: Ints
     urls: list[str]
+    items: Texts
+    """What is protected: the documents, and those parts of them that may be quoted alone."""
+    item_labels: Ints
+    """Three rows: each item's file, record and kind."""
+    unread: dict[str, int]
+    """How many records of a WARC file are not text, by path."""
 
     def passages(self) -> tuple[Texts, Ints]:
         """The documents and their files. A file of one document is cut at line ends, so that part can be held out."""
@@ -69,25 +84,63 @@ def pin_texts(references: Sequence[str]) -> tuple[str, ...]:
     return tuple(sorted(found.values()))
 
 
-def read_reference(pinned: Sequence[str], options: ReadOptions) -> Reference:
-    """Every document of some pinned files. Any damage is an error: text that is not read cannot be kept out."""
-    paths, data, urls = [pins.name_of(pins.pin_file(pin)) for pin in pinned], bytearray(), []
-    rows: list[tuple[int, int, int]] = []
+def read_reference(pinned: Sequence[str], options: ReadOptions, *, every_field: bool = False) -> Reference:
+    """Every document of some pinned files. Any damage is an error: text that is not read cannot be kept out.
+
+    A row's other fields are read if it has no text, and with `every_field` always.
+    """
+    paths, data, urls = [pins.name_of(pins.pin_file(pin)) for pin in pinned], bytearray(), list[str]()
+    documents, items, unread, total = array("q"), array("q"), Counter[str](), 0
+
+    def add(text: str, file: int, record: int, kind: int) -> tuple[int, int]:
+        start = len(data)
+        data.extend(text.encode())
+        items.extend((start, len(data), file, record, kind))
+        return start, len(data)
+
     for file, path in enumerate(paths):
-        before = len(rows)
-        for page in _whole_pages(path, options):
+        before, first_item = len(urls), len(items)
+        for page in _whole_pages(path, AllText(**options.model_dump())):
+            if page.problem == "not_html":
+                unread[path] += 1
             # People join documents into one text file with this mark.
-            for piece in page.text.decode().replace("\r\n", "\n").split(GPT2_END_TOKEN):
-                if text := piece.strip().encode():
-                    data += text
-                    rows.append((len(text), file, page.record))
-                    urls.append(page.url)
-            if len(data) > MOST_BYTES:
+            pieces = page.text.decode().replace("\r\n", "\n").split(GPT2_END_TOKEN)
+            texts, kind = [text for piece in pieces if (text := piece.strip())], ITEM
+            if page.metadata and (every_field or not texts):
+                questions, answers = questions_and_answers(orjson.loads(page.metadata))
+                for part_kind, parts in ((ITEM, questions), (ANSWER, answers)):
+                    for part in parts:
+                        add(part, file, page.record, part_kind)
+                if answers and len(questions) == 1 and len(questions[0].split()) < LEAST_WORDS:
+                    add(lettered(questions[0], answers), file, page.record, JOINED)
+                if not texts and (questions or answers):
+                    texts, kind = ["\n".join(questions + answers)], JOINED if questions else ANSWER
+            for text in texts:
+                start, end = add(text, file, page.record, kind)
+                documents.extend((start, end, file))
+                urls.append(page.url)
+                total += end - start
+            if total > MOST_BYTES or len(data) > 3 * MOST_BYTES:
                 raise UsageError(f"{path}: targets, or exclusions, may hold {MOST_BYTES >> 20} MiB of text in all")
-        if len(rows) == before:
+        if len(urls) == before:
             raise DataError(f"{path}: it holds no text")
-    sizes, files, records = np.array(rows, np.int64).reshape(-1, 3).T
-    return Reference(paths, Texts.packed(np.frombuffer(data, np.uint8), offsets_of(sizes)), files, records, urls)
+        if len(urls) == before + 1 or (every_field and TEXT_FILE.search(path)):
+            _add_lines(data, items, first_item)
+    buffer = np.frombuffer(data, np.uint8)
+    (starts, ends, files), spans = np.array(documents).reshape(-1, 3).T, np.array(items).reshape(-1, 5).T
+    return Reference(
+        paths, Texts(buffer, starts, ends), files, urls, Texts(buffer, *spans[:2]), spans[2:], dict(unread)
+    )
+
+
+def _add_lines(data: bytearray, items: "array[int]", first: int) -> None:
+    """A text file may be a list of questions, so each line of the items from `first` on becomes an item too."""
+    for at in range(first, len(items), 5):
+        start, end, file, record, kind = items[at : at + 5]
+        if kind == ITEM and data.find(b"\n", start, end) >= 0:
+            items[at + 4] = JOINED
+            for line in LINE.finditer(data, start, end):
+                items.extend((line.start(1), line.end(), file, record, ITEM))
 
 
 def _whole_pages(path: str, options: ReadOptions) -> Iterator[Page]:

@@ -18,7 +18,7 @@ from cs336_data.formats.sources import COMMON_CRAWL, MAX_CONNECTIONS
 from cs336_data.pipeline.batches import Batch, batches_of
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.sample import Sampler
-from cs336_data.pipeline.shards import Shard, write_table
+from cs336_data.pipeline.shards import Shard, append_raw_texts, write_table
 from cs336_data.steps.base import Filter
 from cs336_data.text import NEWLINE, Texts
 
@@ -72,7 +72,9 @@ class ShardWriter:
         self._survivors: list[pa.RecordBatch] = []
         self._page_count = self._line_count = self._text_bytes = self._table_bytes = 0
 
-    def add(self, pages: pa.RecordBatch, survivors: pa.RecordBatch, texts: Texts) -> None:
+    def add(self, pages: pa.RecordBatch, survivors: pa.RecordBatch, texts: Texts, raw: Texts | None = None) -> None:
+        if raw is not None:
+            append_raw_texts(self.folder / f"{len(self.finished)}.raw", raw, texts)
         packed = texts.pack()
         with (self.folder / f"{len(self.finished)}.text").open("ab") as file:
             file.write(packed.data.data)
@@ -115,7 +117,7 @@ def _filter_input(
         rows = pa.record_batch(identity | sifted.verdicts.columns() | sifted.measurements)
         metadata = pa.array([page.metadata for page in pages], pa.large_string())
         survivors = rows.select(["id", "hash", "url", "domain", "text_hash"]).append_column("metadata", metadata)
-        writer.add(rows, survivors.take(np.flatnonzero(kept)), sifted.texts)
+        writer.add(rows, survivors.take(np.flatnonzero(kept)), sifted.texts, batch.texts.take(kept))
         sampler.offer(batch, ids, sifted.verdicts)
     writer.flush()
     sampler.write(folder / "sample.parquet", filters)

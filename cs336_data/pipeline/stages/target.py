@@ -9,23 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from cs336_data.c4 import without_citations
 from cs336_data.core.kernels import Ints, mix
 from cs336_data.engine.tasks import Done, Runner
 from cs336_data.formats import ReadOptions
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.sieve import sift
 from cs336_data.pipeline.stages.tokenize import Documents
-from cs336_data.selection.examples import Examples, joined, load_arrays, save_arrays
-from cs336_data.selection.quotes import RUN_WORDS, QuoteFinder, index_quotes
-from cs336_data.selection.target import Reference, held_out, read_reference
+from cs336_data.selection.examples import Examples, load_arrays, save_arrays
+from cs336_data.selection.protection import describe, item_names, protect
+from cs336_data.selection.quotes import QuoteFinder
+from cs336_data.selection.target import held_out, read_reference
 from cs336_data.steps.base import Filter, Pages
-from cs336_data.steps.pii import Pii
 from cs336_data.text import Texts
 from cs336_data.tokenizer import load_tokenizer
-
-MOST_QUOTED = 10
-FILE, RECORD, WORDS = range(3)
 
 
 @dataclass(frozen=True)
@@ -62,8 +58,9 @@ def _prepare(
     end_token: str,
     with_text: bool,
 ) -> dict[str, Any]:
-    target, excluded = read_reference(target_pins, options), read_reference(exclude_pins, options)
-    result = _protect(folder, target, excluded, filters.get("pii"), min_words)
+    target, excluded = read_reference(target_pins, options), read_reference(exclude_pins, options, every_field=True)
+    mask = (lambda texts: filters["pii"].measure(_plain_pages(texts)).texts) if "pii" in filters else None
+    result = protect(folder, [target, excluded], min_words=min_words, mask=mask)
     if not target_pins:
         return result
     passages, files = target.passages()
@@ -97,31 +94,6 @@ def _plain_pages(texts: Texts) -> Pages:
     return Pages(texts, *np.full((2, len(texts)), "", object))
 
 
-def _protect(
-    folder: Path, target: Reference, excluded: Reference, pii: Filter | None, min_words: int
-) -> dict[str, Any]:
-    texts = joined([target.texts, excluded.texts]) if excluded.paths else target.texts
-    originals = np.arange(len(texts))
-    # By now a page has lost its citation marks and contact details, and so matches only an original that has too.
-    plain = without_citations(texts)
-    if (changed := plain.sizes < texts.sizes).any():
-        texts, originals = joined([texts, plain.take(changed)]), np.append(originals, originals[changed])
-    if isinstance(pii, Pii) and (measured := pii.measure(_plain_pages(texts))).texts is not None:
-        changed = measured.values["contact_share"] > 0
-        texts, originals = joined([texts, measured.texts.take(changed)]), np.append(originals, originals[changed])
-    words = index_quotes(texts, folder / "quotes", min_words=min_words)
-    files = np.append(target.files, excluded.files + len(target.paths))
-    short, own_words = texts.take(np.flatnonzero(words < RUN_WORDS)).pack(), words[: len(files)]
-    names = np.stack([files[originals], np.append(target.records, excluded.records)[originals], words])
-    save_arrays(folder, names=names, short_text=short.data, short_ends=short.ends)
-    return {
-        "paths": target.paths + excluded.paths,
-        "documents": len(files),
-        "short_documents": int(((own_words >= min_words) & (own_words < RUN_WORDS)).sum()),
-        "ignored_documents": int((own_words < min_words).sum()),
-    }
-
-
 def _try_filters(texts: Texts, filters: Mapping[str, Filter]) -> tuple[Any, list[dict[str, Any]]]:
     """Which texts pass every filter, and the share that each step and each of its settings would remove."""
     kept, by_step, by_rule = [], Counter[str](), Counter[tuple[str, str]]()
@@ -150,8 +122,12 @@ def decontaminate(runner: Runner, blocks: Sequence[Sequence[Documents]], prepare
 def _screen(folder: Path, block: Sequence[Documents], prepared: Done) -> dict[str, int]:
     finder, sources, tokens = QuoteFinder(prepared.folder / "quotes"), [], 0
     for documents in block:
-        found = [finder.find(texts) for texts in documents.texts()]
-        quoted = np.concatenate([np.empty(0, np.int64), *found])
+        # Cleaning can delete half of a quotation, and it can join two halves, so both texts are checked.
+        final, as_read = (
+            np.concatenate([np.empty(0, np.int64), *map(finder.find, batches)])
+            for batches in (documents.texts(), documents.shard.raw_texts(documents.indexes()))
+        )
+        quoted = np.where(final >= 0, final, as_read)
         save_arrays(folder, **{f"{documents.shard.number}": quoted})
         sources.append(quoted[quoted >= 0])
         tokens += int(np.diff(documents.tokens()[1])[quoted >= 0].sum())
@@ -160,35 +136,10 @@ def _screen(folder: Path, block: Sequence[Documents], prepared: Done) -> dict[st
 
 
 def names_of(prepared: Done, quoted: Ints) -> list[str]:
-    """Protected documents as `FILE:RECORD`."""
-    paths, names = prepared.result["paths"], load_arrays(prepared.folder, "names")[0][:, quoted]
-    return [f"{Path(paths[file]).name}:{record}" for file, record, _ in names.T.tolist()]
+    return item_names(prepared.folder, prepared.result["paths"], quoted)
 
 
 def describe_quotes(prepared: Done, blocks: Sequence[Block]) -> dict[str, Any]:
-    """The summary's account of decontamination."""
-    names, short_text, short_ends = load_arrays(prepared.folder, "names", "short_text", "short_ends")
-    screened, pages = [block.screened for block in blocks if block.screened], np.zeros(names.shape[1], np.int64)
-    for done in screened:
-        np.add.at(pages, load_arrays(done.folder, "sources")[0], 1)
-    short = names[WORDS] < RUN_WORDS
-    short_texts = Texts.packed(short_text, np.append(0, short_ends))
-    most_quoted = [
-        {
-            "file": prepared.result["paths"][names[FILE, row]],
-            "record": int(names[RECORD, row]),
-            "words": int(names[WORDS, row]),
-            "text": short_texts.take(short[:row].sum(keepdims=True)).strings()[0][:200] if short[row] else None,
-            "pages": int(pages[row]),
-        }
-        for row in np.argsort(-pages, kind="stable")[:MOST_QUOTED]
-        if pages[row]
-    ]
-    return {
-        "run_words": RUN_WORDS,
-        **{name: prepared.result[name] for name in ("documents", "short_documents", "ignored_documents")},
-        "pages_removed": int(pages.sum()),
-        "tokens_removed": sum(done.result["tokens"] for done in screened),
-        "pages_removed_by_short": int(pages[short].sum()),
-        "most_quoted": most_quoted,
-    }
+    screened = [block.screened for block in blocks if block.screened]
+    quoted = np.concatenate([np.empty(0, np.int64), *(load_arrays(done.folder, "sources")[0] for done in screened)])
+    return describe(prepared.folder, prepared.result, quoted, sum(done.result["tokens"] for done in screened))
