@@ -17,12 +17,18 @@ from cs336_data.core.errors import DamagedInput, UsageError
 from cs336_data.core.groups import repeated
 from cs336_data.core.kernels import Hashes, seeded
 from cs336_data.line_dedup import hash_lines
-from cs336_data.minhash import Clusters, MinHasher, candidate_pairs, jaccard
+from cs336_data.minhash import (
+    CROWD_LEADERS,
+    LEADERS,
+    Clusters,
+    MinHasher,
+    candidate_pairs,
+    distinct_pairs,
+    similar_pairs,
+)
 from cs336_data.text import BATCH_BYTES, NEWLINE, Texts, utf8
 
 Location = str | PathLike[str]
-LEADERS = 64
-"""A file is compared with at most this many others in each bucket. Smaller buckets are compared in full."""
 ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 COMPRESSIONS = {".gz": "isal.igzip", ".bz2": "bz2", ".xz": "lzma", ".zst": ZSTD}
 
@@ -80,20 +86,24 @@ def _distinct_documents(paths: list[Path], hasher: MinHasher, threshold: float) 
     ranks = seeded(contents, hasher.seed)
     # Exact copies go first, so that any number of them cost no comparison.
     distinct = np.sort(np.unique(contents, return_index=True)[1])
-    owners = np.repeat(distinct, hasher.bands)
-    rows, places = repeated(keys[distinct].ravel(), ranks[owners])
-    involved = np.unique(owners[rows]).tolist()
-    sets = (own for texts in _documents_of(paths[number] for number in involved) for own in hasher.shingle_sets(texts))
-    shingles = dict(zip(involved, sets, strict=True))
+
+    def read(numbers: Hashes) -> Iterator[Texts]:
+        return _documents_of(paths[number] for number in numbers)
+
+    def pair(keys: Hashes, numbers: Hashes, leaders: int) -> tuple[Hashes, Hashes]:
+        owners = np.repeat(numbers, keys.shape[1])
+        return candidate_pairs(keys.ravel(), ranks[owners], owners, leaders)
+
+    pairs, crowded = pair(keys[distinct], distinct.astype(np.uint64), LEADERS)
+    more, _ = pair(np.concatenate([hasher.crowd_keys(texts) for texts in read(crowded)]), crowded, CROWD_LEADERS)
+    pairs = distinct_pairs(np.hstack([pairs, more]))
+    involved = np.unique(pairs)
+    shingles = [own for texts in read(involved) for own in hasher.shingle_sets(texts)].__getitem__
+    members, leaders = np.searchsorted(involved, pairs)
+    members, leaders, _ = similar_pairs(members, leaders, shingles, shingles, threshold)
 
     clusters = Clusters(ranks)
-    for members, leaders in candidate_pairs(rows, places, LEADERS):
-        ones, others = np.divmod(np.unique(owners[members] * len(paths) + owners[leaders]), len(paths))
-        apart = clusters.roots()[ones] != clusters.roots()[others]
-        ones, others = ones[apart], others[apart]
-        pairs = zip(ones.tolist(), others.tolist(), strict=True)
-        alike = np.array([jaccard(shingles[one], shingles[other]) >= threshold for one, other in pairs], np.bool_)
-        clusters.join(ones[alike], others[alike])
+    clusters.join(involved[members].astype(np.int64), involved[leaders].astype(np.int64))
     return distinct[clusters.roots()[distinct] == distinct].tolist()
 
 

@@ -1,13 +1,64 @@
-"""64-bit hashes of lines, by which repeated ones are found."""
+"""Repeated lines: the hashes that find them, which page keeps one, and what is left of the others."""
 
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.core.kernels import HIGH_BITS, ODD, ONES, Bytes, Hashes, Ints, byte_at, decode, eight_bytes, kernel, mix
+from cs336_data.c4 import count_sentences
+from cs336_data.core.kernels import (
+    HIGH_BITS,
+    ODD,
+    ONES,
+    Bytes,
+    Hashes,
+    Ints,
+    Mask,
+    byte_at,
+    decode,
+    eight_bytes,
+    kernel,
+    mix,
+)
 from cs336_data.normalise import FOLDED_POINTS, characters_below, code_points
-from cs336_data.text import Texts
+from cs336_data.text import Texts, sums_of
+
+SIZE_BITS = 24
+
+
+def longest_first(sizes: Ints, ranks: Hashes) -> Hashes:
+    """Ranks by which an article keeps its lines and a page that quotes it loses them. The highest bit still leads."""
+    shortness = (2**SIZE_BITS - 1 - np.minimum(sizes, 2**SIZE_BITS - 1)).astype(np.uint64)
+    return ranks & np.uint64(1 << 63) | shortness << np.uint64(63 - SIZE_BITS) | ranks >> np.uint64(SIZE_BITS + 1)
+
+
+@dataclass(frozen=True)
+class Shortened:
+    texts: Texts
+    kept_lines: Mask
+    lines_removed: Ints
+    sentences: Ints
+    words: Ints
+    """Like `sentences`, counted only for pages that lost lines."""
+    may_go: Mask
+    """Pages that lost lines and that no other page relies on, so that they can be dropped if too short."""
+
+
+def shorten(texts: Texts, lost: Mask, last_copy: Mask, has_duplicates: Mask) -> Shortened:
+    """Take out the lost lines. `last_copy` marks the lines for which others were lost.
+
+    A page that duplicates gave way to must stay, so it keeps its longest line if it would have none.
+    """
+    (lines, offsets), keep = texts.lines(), ~lost
+    sizes = lines.strip().sizes
+    for page in np.flatnonzero(has_duplicates & (sums_of(keep & (sizes > 0), offsets) == 0)):
+        keep[offsets[page] + sizes[offsets[page] : offsets[page + 1]].argmax()] = True
+    final, removed = lines.join_lines(offsets, keep), sums_of(~keep, offsets)
+    changed, (sentences, words) = final.take(removed > 0), np.zeros((2, len(texts)), np.int64)
+    sentences[removed > 0], words[removed > 0] = count_sentences(changed), changed.words.last - changed.words.first
+    relied_on = has_duplicates | (sums_of(last_copy, offsets) > 0)
+    return Shortened(final, keep, removed, sentences, words, (removed > 0) & ~relied_on)
 
 
 def hash_lines(lines: Texts, *, ignore_case: bool = False) -> Hashes:

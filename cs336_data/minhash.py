@@ -1,17 +1,26 @@
-"""Near-duplicates: MinHash bands propose pairs, exact Jaccard similarity judges them, and clusters join them."""
+"""Near-duplicates: MinHash bands propose pairs, and exact Jaccard similarity judges them.
 
-from collections.abc import Iterator
+Pages with the same key form a bucket, and each is paired only with the bucket's first few, so time stays linear. That
+leaves out pairs in a crowded bucket, such as that of a site's template. Its pages get a second set of keys, which
+brings together those that have more than the template in common.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cs336_data.core.errors import UsageError
-from cs336_data.core.kernels import Hashes, Ints, inline, kernel, mix, seeded
+from cs336_data.core.groups import repeated
+from cs336_data.core.kernels import Floats, Hashes, Ints, inline, kernel, mix, seeded
 from cs336_data.normalise import ngrams, normalised_words
 from cs336_data.text import Texts, offsets_of
 
 Uint32s = NDArray[np.uint32]
+LEADERS, CROWD_LEADERS = 8, 2
+"""How many pages at the head of a bucket the others are paired with: for band keys, and for crowd keys."""
+LENGTH_STEP = 1.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,27 +57,70 @@ class MinHasher:
 
     def band_keys(self, texts: Texts) -> Hashes:
         """A row for each text, with a key for each band. Keys of different bands are unrelated."""
+        keys = [self._bands(signatures) for signatures, _ in self._signatures(texts)]
+        return np.concatenate([np.empty((0, self.bands), np.uint64), *keys])
+
+    def crowd_keys(self, texts: Texts) -> Hashes:
+        """A row for each text of a crowded bucket, with a key for each hash and for each band.
+
+        A single hash finds texts that share words of their own. A band joined to the text's rough length finds those
+        that are little but the template.
+        """
+        keys = [np.empty((0, self.hashes + self.bands), np.uint64)]
+        for signatures, counts in self._signatures(texts):
+            lengths = (np.log(counts)[:, None] / np.log(LENGTH_STEP) + np.arange(self.bands) / self.bands).astype(int)
+            keys.append(np.hstack([signatures, mix(self._bands(signatures) + lengths.astype(np.uint64))]))
+        return np.concatenate(keys)
+
+    def _signatures(self, texts: Texts) -> Iterator[tuple[Hashes, Ints]]:
+        """For each batch: a row of scrambled least hashes for each text, and its number of shingles."""
         draws = seeded(np.arange(2 * self.hashes, dtype=np.uint64), self.seed).reshape(2, -1)
         factors, terms = (draws[0] | np.uint64(1)).astype(np.uint32), (draws[0] >> np.uint64(32)).astype(np.uint32)
-        keys = [np.empty((0, self.bands), np.uint64)]
         for batch in texts.batches():
             shingles, offsets = self.shingles(batch)
             signatures = np.full((len(batch), self.hashes), 2**32 - 1, np.uint32)
             _sign(shingles.astype(np.uint32), offsets, factors, terms, signatures)
-            keys.append(mix(signatures + draws[1]).reshape(len(batch), self.bands, -1).sum(axis=2))
-        return np.concatenate(keys)
+            yield mix(signatures + draws[1]), np.diff(offsets)
+
+    def _bands(self, signatures: Hashes) -> Hashes:
+        return signatures.reshape(len(signatures), self.bands, -1).sum(axis=2)
 
 
-def candidate_pairs(rows: Ints, places: Ints, leaders: int) -> Iterator[tuple[Ints, Ints]]:
-    """Pair each member of a bucket with its first few members, so that a bucket costs time linear in its size.
+def candidate_pairs(keys: Hashes, ranks: Hashes, pages: Hashes, leaders: int) -> tuple[Hashes, Hashes]:
+    """From a row for each key of each page: rows of (member, leader), and the pages that crowd keys must pair further.
 
-    `rows` and `places` come from `groups.repeated`. Yields (members, their leaders) for each leader's place.
+    A leader comes before its member by rank, and then by number.
     """
-    members = np.arange(len(rows))
+    rows, places = repeated(keys, ranks, pages)
+    pages, members, pairs = pages[rows], np.arange(len(rows)), []
     for leader in range(leaders):
         members = members[places[members] > leader]
-        if len(members):
-            yield rows[members], rows[members - places[members] + leader]
+        pairs.append(distinct_pairs(pages[np.stack([members, members - places[members] + leader])]))
+    return distinct_pairs(np.concatenate(pairs, axis=1)), np.unique(pages[members])
+
+
+def distinct_pairs(pairs: Hashes) -> Hashes:
+    """Rows of (member, leader) without repeats, in order of leader."""
+    pairs = pairs[:, np.lexsort(pairs)]
+    return pairs[:, np.diff(pairs, prepend=~pairs[:, :1]).any(axis=0)]
+
+
+def similar_pairs(
+    members: Ints, leaders: Ints, of_member: Callable[[int], Hashes], of_leader: Callable[[int], Hashes], least: float
+) -> tuple[Ints, Ints, Floats]:
+    """The pairs whose shingle sets are at least this similar, and how similar."""
+    scores = map(jaccard, map(of_member, members), map(of_leader, leaders))
+    similarity = np.fromiter(scores, np.float64, len(members))
+    alike = similarity >= least
+    return members[alike], leaders[alike], similarity[alike]
+
+
+def decisive_pairs(ranks: Hashes, members: Ints, leaders: Ints) -> Ints:
+    """Which of the similar pairs remove their member. In order of rank, a page goes for its first leader that stays."""
+    order = np.lexsort((leaders, ranks[leaders], members, ranks[members]))
+    removed_by = np.full(len(ranks), -1)
+    _remove_in_order(order, members, leaders, removed_by)
+    return removed_by[removed_by >= 0]
 
 
 @kernel
@@ -105,6 +157,13 @@ def _sign(shingles: Uint32s, offsets: Ints, factors: Uint32s, terms: Uint32s, si
             for shingle in range(len(own)):
                 least = min(least, np.uint32(own[shingle] * factor + term))
             signature[function] = least
+
+
+@kernel
+def _remove_in_order(order: Ints, members: Ints, leaders: Ints, removed_by: Ints) -> None:
+    for pair in order:
+        if removed_by[members[pair]] < 0 and removed_by[leaders[pair]] < 0:
+            removed_by[members[pair]] = pair
 
 
 @inline

@@ -24,4 +24,7 @@ def test_a_line_on_half_the_pages_loses_as_any_other_and_fills_no_task(tmp_path,
     assert max(read_rows(emitted, keys).shape[1] for keys in ranges) < 1300
     losers = keep_lowest(Runner(tmp_path, InProcess()), "lines", emitted, ranges, count)
     expected = [serial for group in groups.values() if len(group) > 1 for _, serial in sorted(group)[count:]]
-    assert read_rows(losers, (0, 2**64 - 1), in_order=True)[0].tolist() == sorted(expected)
+    serials, stays = read_rows(losers, (0, 2**64 - 1), in_order=True)
+    assert serials[stays == 0].tolist() == sorted(expected)
+    last_copies = [min(group)[1] for group in groups.values() if len(group) > 1]
+    assert serials[stays == 1].tolist() == sorted(last_copies * count)

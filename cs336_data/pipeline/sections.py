@@ -9,16 +9,16 @@ from cs336_data.minhash import MinHasher
 
 
 class UrlDedup(Settings):
-    """Limit the pages of a URL and of a domain, across all inputs. The seed picks the ones that stay."""
+    """Drop repeated fetches of a page, and cap each domain, across all inputs. The seed picks the pages that stay."""
 
     one_per_url: bool = True
-    """Keep one page for each URL."""
+    """Keep one of the pages that have both the same URL and the same text. The cap then counts it once."""
     max_per_domain: Count = 0
     """Keep at most this many pages of a registered domain. 0 sets no cap."""
 
 
 class NearDedup(Settings):
-    """Keep one page of each cluster of copies and near-copies, across all inputs."""
+    """Remove each page that is a copy or near-copy of one that stays, across all inputs."""
 
     enabled: bool = True
     """Run this step."""
@@ -46,7 +46,7 @@ class LineDedup(Settings):
     enabled: bool = True
     """Run this step."""
     keep: Literal["one", "none"] = "one"
-    """How many copies of a repeated line stay."""
+    """How many copies of a repeated line stay. The one is in the longest page that has it."""
     ignore_case: bool = True
     """Count lines that differ only in case as the same."""
 

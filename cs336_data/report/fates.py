@@ -18,7 +18,7 @@ CAUSES = {
     "input.not_html": ("it is not HTML", ""),
     "input.undecodable": ("its body could not be decoded", ""),
     "input.html_too_complex": ("its HTML would take too long to parse", ""),
-    "url_dedup.one_per_url": ("another page has the same URL", "url_dedup.one_per_url=false"),
+    "url_dedup.one_per_url": ("it repeats another page at the same URL", "url_dedup.one_per_url=false"),
     "url_dedup.max_per_domain": ("its domain has reached the cap", "url_dedup.max_per_domain=0"),
     "near_dedup.exact_copy": ("another page has the same text", "near_dedup.enabled=false"),
     "near_dedup.earlier_runs": ("an earlier run has it, or nearly the same text", "earlier_runs=[]"),
@@ -91,7 +91,10 @@ def verdict(row: Row, checks: list[Row]) -> Row:
     if decisive := next((each for each in broken if (each["step"], each["reason"]) == (step, reason)), None):
         cause, fix = decisive["cause"], ""
     elif (step, reason) == ("near_dedup", "threshold"):
-        cause, above = f"it is {row['similarity']:.1%} similar to another page", int(row["similarity"] * 100 + 1) / 100
+        cause, above = (
+            f"it is {row['similarity']:.1%} similar to another page",
+            int(row["similarity"] * 100 + 1) / 100,
+        )
         fix = f"near_dedup.threshold={above}" if above <= 1 else "near_dedup.enabled=false"
     elif reason == "empty" and step != "input":
         cause, fix = "this step left none of its text", f"{step}.enabled=false"

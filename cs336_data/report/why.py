@@ -9,7 +9,7 @@ from cs336_data.report.results import Results, Row, only
 from cs336_data.urls import canonical, domain_of, host_of, path_of
 
 MOST_PAGES, MOST_CANDIDATES, SUGGESTIONS = 100, 20_000, 5
-LONGEST_CHAIN = 3  # Same URL, then same text, then nearly the same.
+LONGEST_CHAIN = 3  # In a run of version 0.1: same URL, then same text, then nearly the same.
 BRIEF = ("url", "step", "reason", "copies", "offsets")
 
 

@@ -1,4 +1,4 @@
-"""Exact duplicates of every kind: of a URL, a domain, a whole text or a line.
+"""Exact duplicates of every kind: of a URL with its text, a domain, a whole text or a line.
 
 Each is one round. Blocks of shards write a key for each item, ranges of keys keep the lowest ranks of each key, and
 the losers go back to their shards by serial number.
@@ -12,29 +12,88 @@ from typing import Any
 import numpy as np
 
 from cs336_data.core.groups import repeated
-from cs336_data.core.kernels import Hashes, Ints, Mask, seeded
-from cs336_data.engine.exchange import KeyRange, hash_ranges, read_rows, write_rows
+from cs336_data.core.kernels import Hashes, Ints, Mask, mix, seeded
+from cs336_data.engine.exchange import KeyRange, hash_ranges, locate, read_rows, write_rows
 from cs336_data.engine.tasks import Done, Runner
-from cs336_data.line_dedup import hash_lines
+from cs336_data.line_dedup import hash_lines, longest_first
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.shards import Shard, blocks_of, serial_range, split_by_shard, task_size
 from cs336_data.text import Texts
 from cs336_data.urls import canonical
 
 LEAST_ROWS, MOST_ROWS = 250_000, 8_000_000
-LOST = np.uint64(2)
-"""The rank of a line that has lost within its own shard. True ranks are odd, or 0."""
+NEW = np.uint64(1 << 63)
+"""Set in the rank of this run's pages, so that those of earlier runs come first."""
+LOST = np.uint64(2**64 - 1)
+"""The rank of a line that has lost within its own shard."""
 Keys = Callable[..., Sequence[Hashes]]
 """From a shard, which of its survivors are left, and settings: columns of key, rank, serial, and for pages their id."""
 
 
 @dataclass(frozen=True)
 class Removal:
-    """Pages that a step removed. Row columns: serial, the rank and id of the page that stayed, their similarity."""
+    """Pages that a step removed. Row columns: serial; the serial, rank and id of the winner; their similarity."""
 
     step: str
     reason: str
     losers: list[Done]
+
+
+def ranks_of(shard: Shard, seed: int) -> Hashes:
+    """Of duplicates the lowest stays. It follows from URL and text, not from the file."""
+    draws = seeded(shard.survivors()["hash"].to_numpy(), seed) >> np.uint64(1)
+    return draws if shard.earlier else draws | NEW
+
+
+def write_aside(folder: Path, serials: Hashes) -> None:
+    """Write a set of pages beside a task's rows."""
+    (folder / "aside").mkdir()
+    write_rows(folder / "aside", [np.unique(serials)])
+
+
+def aside(tasks: Sequence[Done]) -> list[Done]:
+    return [Done(done.folder / "aside", {}) for done in tasks]
+
+
+def set_aside(shard: Shard, tasks: Sequence[Done]) -> Mask:
+    """Which of the shard's survivors these tasks wrote aside."""
+    marked, span = np.zeros(shard.survivor_count, np.bool_), serial_range([shard])
+    for done in aside(tasks):
+        marked[read_rows([done], span)[0] - np.uint64(span[0])] = True
+    return marked
+
+
+def write_losers(folder: Path, columns: Sequence[Hashes]) -> dict[str, int]:
+    write_aside(folder, columns[1])
+    return write_rows(folder, columns)
+
+
+def has_duplicates(shard: Shard, removals: Sequence[Removal]) -> Mask:
+    """The survivors that some duplicate gave way to."""
+    return set_aside(shard, [done for each in removals if each.reason != "max_per_domain" for done in each.losers])
+
+
+def final_losers(shard: Shard, removals: Sequence[Removal]) -> Iterator[tuple[Removal, Ints, Hashes]]:
+    """Each removal with the shard's pages that it took, and their winners' columns. A page's last mention counts.
+
+    If a later removal takes a winner, it takes its losers too. They have the winner's text, so its row holds for them.
+    """
+    span = serial_range([shard])
+    pages, winners = np.empty((2, 0), np.uint64)
+    for removal in removals:
+        found = [read_rows(removal.losers, span)]
+        for done in removal.losers if len(pages) else ():
+            rows, _ = locate(done, span)
+            if rows.size:
+                places = np.searchsorted(rows[0, :-1], winners)
+                taken = rows[0, places] == winners
+                found.append(np.vstack([pages[taken], rows[1:, places[taken]]]))
+        rows = np.concatenate(found, axis=1)
+        yield removal, rows[0].astype(np.int64) - span[0], rows[2:]
+        others = ~np.isin(pages, rows[0])
+        pages, winners = pages[others], winners[others]
+        if removal.reason != "max_per_domain":
+            pages, winners = np.append(pages, rows[0]), np.append(winners, rows[1])
 
 
 def remaining(shards: Sequence[Shard], removals: Sequence[Removal]) -> Iterator[tuple[Shard, Mask]]:
@@ -87,21 +146,24 @@ def find_copies(runner: Runner, shards: Sequence[Shard], removals: Sequence[Remo
 def find_repeated_lines(
     runner: Runner, shards: Sequence[Shard], removals: Sequence[Removal], recipe: Recipe
 ) -> list[Done]:
-    """The lines to remove, by serial number. A line's index counts the lines of the shard's remaining pages."""
+    """Rows of (serial, whether it stays) for repeated lines. An index counts the lines of a shard's remaining pages."""
     rows, settings = [shard.line_count for shard in shards], recipe.line_dedup
     keys = emit_keys(runner, "lines", shards, rows, removals, _line_keys, recipe.seed, settings.ignore_case)
     return keep_lowest(runner, "lines", *keys, int(settings.keep == "one"))
 
 
 def _page_rows(shard: Shard, indexes: Ints, keys: Hashes, seed: int) -> Sequence[Hashes]:
-    return keys, shard.ranks(seed)[indexes], shard.serials(indexes), shard.survivors()["id"].to_numpy()[indexes]
+    return keys, ranks_of(shard, seed)[indexes], shard.serials(indexes), shard.survivors()["id"].to_numpy()[indexes]
 
 
 def _url_keys(shard: Shard, left: Mask, seed: int, column: str) -> Sequence[Hashes]:
     values = shard.survivors()[column].to_pylist()
     names = Texts.of(map(canonical, values) if column == "url" else values)
     indexes = np.flatnonzero(left & (names.sizes > 0))
-    return _page_rows(shard, indexes, names.take(indexes).hashes(), seed)
+    keys = names.take(indexes).hashes()
+    if column == "url":  # A URL alone proves nothing: placeholders, chapters and changing pages all share theirs.
+        keys = mix(keys) + shard.survivors()["text_hash"].to_numpy()[indexes]
+    return _page_rows(shard, indexes, keys, seed)
 
 
 def _text_keys(shard: Shard, left: Mask, seed: int) -> Sequence[Hashes]:
@@ -118,7 +180,7 @@ def _line_keys(shard: Shard, left: Mask, seed: int, ignore_case: bool) -> Sequen
         counts.append(np.diff(offsets))
     indexes = np.flatnonzero(np.concatenate(sizes))
     # Lines share their page's rank, so one page keeps all the lines that it has in common with another.
-    ranks = np.repeat(shard.ranks(seed)[left], np.concatenate(counts))
+    ranks = np.repeat(longest_first(shard.texts().sizes, ranks_of(shard, seed))[left], np.concatenate(counts))
     return spread_losers(np.concatenate(keys)[indexes], ranks[indexes], shard.serials(indexes))
 
 
@@ -140,10 +202,9 @@ def _emit(
 def _keep_lowest(folder: Path, emitted: Sequence[Done], key_range: KeyRange, count: int) -> dict[str, int]:
     keys, ranks, serials, *ids = read_rows(emitted, key_range)
     rows, places = repeated(keys, ranks, serials)
-    lost = np.flatnonzero(places >= count)
     if not ids:
-        return write_rows(folder, [np.concatenate([serials[rows[lost]], serials[ranks == LOST]])])
-    winners = rows[lost - places[lost]]
-    return write_rows(
-        folder, [serials[rows[lost]], ranks[winners], ids[0][winners], np.ones(len(lost)).view(np.uint64)]
-    )
+        spread = serials[ranks == LOST]
+        return write_rows(folder, [np.append(serials[rows], spread), np.pad(places < count, (0, len(spread)))])
+    lost = np.flatnonzero(places >= count)
+    winners, same = rows[lost - places[lost]], np.ones(len(lost)).view(np.uint64)
+    return write_losers(folder, [serials[rows[lost]], serials[winners], ranks[winners], ids[0][winners], same])

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cs336_data.core.pins import name_of
@@ -24,18 +23,16 @@ def earlier_shards(runner: Runner, runs: tuple[str, ...], first_number: int) -> 
 
 
 def _load(folder: Path, pin: str, name: str) -> dict[str, Any]:
-    """The kept pages with their text. Pages that the run found to be duplicates count too, by their hash alone."""
+    """The pages that the run's corpus holds, with their text as it stands there."""
     run = name_of(pin)
-    ledger = pq.read_table(Path(run, "ledger", name), columns=["id", "hash", "text_hash", "step"])
-    kept = ledger.filter(pc.field("step").is_null()).drop_columns("step")
-    duplicates = ledger.filter(pc.field("step").isin(["near_dedup", "line_dedup"])).drop_columns("step")
+    kept = pq.read_table(Path(run, "ledger", name), columns=["id", "hash"], filters=[("copies", ">", 0)])
 
     writer, start = ShardWriter(folder), 0
     for batch in pq.ParquetFile(Path(run, "documents", name)).iter_batches(1000, columns=["text"]) if len(kept) else ():
+        texts = Texts.of(batch["text"].cast(pa.large_binary()).to_pylist())
         rows = pa.concat_batches(kept.slice(start, len(batch)).to_batches())
-        writer.add(rows, rows, Texts.of(batch["text"].cast(pa.large_binary()).to_pylist()))
+        rows = rows.append_column("text_hash", pa.array(texts.hashes()))
+        writer.add(rows, rows, texts)
         start += len(batch)
-    for rows in duplicates.to_batches():
-        writer.add(rows, rows, Texts.of([b""] * len(rows)))
     writer.flush()
     return {"shards": writer.finished}

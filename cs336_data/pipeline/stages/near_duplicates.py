@@ -1,7 +1,7 @@
 """Near-duplicates across all inputs.
 
-Bands propose pairs. Blocks of shards then write the shingles of just the pages in a pair, each block checks the pairs
-of its own pages, and one task joins the confirmed pairs into clusters.
+Bands propose pairs, and so do the crowd keys of pages in crowded buckets. Blocks of shards then write the shingles of
+just the pages in a pair, each block checks the pairs of its own pages, and one task decides which pages go.
 """
 
 from collections.abc import Sequence
@@ -11,18 +11,33 @@ from pathlib import Path
 import numpy as np
 
 from cs336_data.core.groups import repeated
-from cs336_data.core.kernels import Hashes, Mask
+from cs336_data.core.kernels import Hashes, Ints, Mask
 from cs336_data.engine.exchange import ROWS, KeyRange, read_rows, write_rows
 from cs336_data.engine.tasks import Done, Runner
-from cs336_data.minhash import Clusters, MinHasher, candidate_pairs, jaccard
+from cs336_data.minhash import (
+    CROWD_LEADERS,
+    LEADERS,
+    MinHasher,
+    candidate_pairs,
+    decisive_pairs,
+    distinct_pairs,
+    similar_pairs,
+)
 from cs336_data.pipeline.recipe import Recipe
-from cs336_data.pipeline.shards import Shard, blocks_of, serial_range, split_by_shard, task_size
-from cs336_data.pipeline.stages.duplicates import Removal, emit_keys
+from cs336_data.pipeline.shards import INDEX_BITS, Shard, blocks_of, serial_range, split_by_shard, task_size
+from cs336_data.pipeline.stages.duplicates import (
+    NEW,
+    Removal,
+    aside,
+    emit_keys,
+    ranks_of,
+    set_aside,
+    write_aside,
+    write_losers,
+)
 from cs336_data.text import offsets_of
 
 STAGE = "near_duplicates"
-LEADERS = 8
-"""A page is compared with at most this many others in each bucket. Smaller buckets are compared in full."""
 MOST_ROWS = 2_000_000  # Each can become LEADERS pairs.
 LEAST_BYTES, MOST_BYTES = 32 << 20, 1 << 30
 NO_LEADER = np.uint64(2**64 - 1)
@@ -33,36 +48,50 @@ def find_near_copies(runner: Runner, shards: Sequence[Shard], removals: Sequence
     hasher = recipe.near_dedup.hasher(recipe.seed)
     rows = [shard.survivor_count * hasher.bands for shard in shards]
     bands, ranges = emit_keys(runner, STAGE, shards, rows, removals, _band_keys, hasher, most_rows=MOST_ROWS)
-    pairs = runner.map(STAGE, _pair, [(bands, keys) for keys in ranges])
+    pairs = runner.map(STAGE, _pair, [(bands, keys, LEADERS) for keys in ranges])
+    if (crowded := _count_crowded(shards, pairs)).any():
+        rows = (crowded * (hasher.hashes + hasher.bands)).tolist()
+        crowds, ranges = emit_keys(runner, STAGE, shards, rows, [], _crowd_keys, hasher, pairs, most_rows=MOST_ROWS)
+        pairs = pairs + runner.map(STAGE, _pair, [(crowds, keys, CROWD_LEADERS) for keys in ranges])
 
     sizes = [shard.text_bytes for shard in shards]
     blocks = blocks_of(shards, sizes, task_size(sum(sizes), least=LEAST_BYTES, most=MOST_BYTES))
     fetched = runner.map(STAGE, _fetch, [(block, pairs, hasher) for block in blocks])
     spans, threshold = [serial_range(block) for block in blocks], recipe.near_dedup.threshold
     edges = runner.map(STAGE, _verify, [(own, spans, fetched, pairs, threshold) for own in range(len(blocks))])
-    return Removal("near_dedup", "threshold", runner.map(STAGE, _cluster, [(fetched, edges)]))
+    return Removal("near_dedup", "threshold", runner.map(STAGE, _decide, [(fetched, edges)]))
 
 
 def _band_keys(shard: Shard, left: Mask, hasher: MinHasher) -> Sequence[Hashes]:
-    texts = shard.texts()
-    indexes = np.flatnonzero(left & (texts.sizes > 0))
-    keys = hasher.band_keys(texts.take(indexes))
-    indexes = np.repeat(indexes, hasher.bands)
-    return keys.ravel(), shard.ranks(hasher.seed)[indexes], shard.serials(indexes)
+    return _key_rows(shard, left, hasher.band_keys(shard.texts().take(left)), hasher.seed)
 
 
-def _distinct(pairs: Hashes) -> Hashes:
-    pairs = pairs[:, np.lexsort(pairs)]
-    return pairs[:, np.diff(pairs, prepend=~pairs[:, :1]).any(axis=0)]
+def _crowd_keys(shard: Shard, _left: Mask, hasher: MinHasher, pairs: Sequence[Done]) -> Sequence[Hashes]:
+    crowded = set_aside(shard, pairs)
+    return _key_rows(shard, crowded, hasher.crowd_keys(shard.texts().take(crowded)), hasher.seed)
 
 
-def _pair(folder: Path, bands: Sequence[Done], key_range: KeyRange) -> dict[str, int]:
+def _key_rows(shard: Shard, pages: Mask, keys: Hashes, seed: int) -> Sequence[Hashes]:
+    indexes = np.repeat(np.flatnonzero(pages), keys.shape[1])
+    return keys.ravel(), ranks_of(shard, seed)[indexes], shard.serials(indexes)
+
+
+def _count_crowded(shards: Sequence[Shard], pairs: Sequence[Done]) -> Ints:
+    """At most how many pages of each shard are in a crowded bucket."""
+    counts = np.zeros(len(shards), np.int64)
+    for done in aside(pairs):
+        numbers = read_rows([done], serial_range(shards))[0].astype(np.int64) >> INDEX_BITS
+        counts += np.bincount(numbers - shards[0].number, minlength=len(shards))
+    return np.minimum(counts, [shard.survivor_count for shard in shards])
+
+
+def _pair(folder: Path, emitted: Sequence[Done], key_range: KeyRange, leaders: int) -> dict[str, int]:
     """Rows of (member, leader). A leader also gets a row of its own, so that its shard knows to fetch it."""
-    keys, ranks, serials = read_rows(bands, key_range)
-    rows, places = repeated(keys, ranks, serials)
-    first = serials[rows[places == 0]]
-    pairs = [_distinct(serials[np.stack(pair)]) for pair in candidate_pairs(rows, places, LEADERS)]
-    return write_rows(folder, np.concatenate([np.stack([first, np.full_like(first, NO_LEADER)]), *pairs], axis=1))
+    keys, ranks, serials = read_rows(emitted, key_range)
+    pairs, crowded = candidate_pairs(keys, ranks, serials, leaders)
+    write_aside(folder, crowded)
+    heads = np.unique(pairs[1])
+    return write_rows(folder, np.hstack([np.stack([heads, np.full_like(heads, NO_LEADER)]), pairs]))
 
 
 def _fetch(folder: Path, shards: Sequence[Shard], pairs: Sequence[Done], hasher: MinHasher) -> dict[str, int]:
@@ -70,7 +99,7 @@ def _fetch(folder: Path, shards: Sequence[Shard], pairs: Sequence[Done], hasher:
     ranks, ids, counts = [], [], []
     with (folder / "shingles").open("wb") as file:
         for shard, indexes, _ in split_by_shard(wanted[None], shards):
-            ranks.append(shard.ranks(hasher.seed)[indexes])
+            ranks.append(ranks_of(shard, hasher.seed)[indexes])
             ids.append(shard.survivors()["id"].to_numpy()[indexes])
             for shingles in hasher.shingle_sets(shard.texts().take(indexes)):
                 file.write(shingles.data)
@@ -95,10 +124,10 @@ def _verify(
     folder: Path, own: int, spans: Sequence[KeyRange], fetched: Sequence[Done], pairs: Sequence[Done], threshold: float
 ) -> dict[str, int]:
     """Rows of (member, leader, similarity) for the pairs that hold, each page as its place among all fetched."""
-    members, leaders = _distinct(read_rows(pairs, spans[own]))  # In order of leader, so each block is read once.
+    members, leaders = distinct_pairs(read_rows(pairs, spans[own]))  # By leader, so each block is read once.
     firsts = offsets_of(np.array([done.result["rows"] for done in fetched]))
     bounds = np.searchsorted(leaders, np.array([*(span[0] for span in spans), NO_LEADER], np.uint64))
-    edges = [np.empty((3, 0), np.uint64)]
+    edges = [np.empty((4, 0), np.uint64)]
     mine = _Fetched(fetched[own])
     with mine.file:
         for block, (start, stop) in enumerate(pairwise(bounds)):
@@ -108,27 +137,26 @@ def _verify(
             with theirs.file:
                 ones = np.searchsorted(mine.pages[SERIAL], members[start:stop])
                 others = np.searchsorted(theirs.pages[SERIAL], leaders[start:stop])
-                scores = (
-                    jaccard(mine.shingles(one), theirs.shingles(other)) for one, other in zip(ones, others, strict=True)
-                )
-                similarity = np.fromiter(scores, np.float64, stop - start)
+                ones, others, similarity = similar_pairs(ones, others, mine.shingles, theirs.shingles, threshold)
+            ranks, own_ranks = theirs.pages[RANK, others], mine.pages[RANK, ones]
             found = np.stack([ones + firsts[own], others + firsts[block], similarity.view(np.int64)])
-            edges.append(found[:, similarity >= threshold].astype(np.uint64))
-    return write_rows(folder, np.concatenate(edges, axis=1))
+            edges.append(np.vstack([found.astype(np.uint64), ranks])[:, own_ranks >= NEW])  # Earlier pages never go.
+    # The last task holds all these rows, so a page sends only its first leaders, which are the likeliest to stay.
+    similar = np.concatenate(edges, axis=1)
+    rows, places = repeated(similar[0], similar[3])
+    return write_rows(folder, np.delete(similar[:3], rows[places >= LEADERS], axis=1))
 
 
-def _cluster(folder: Path, fetched: Sequence[Done], edges: Sequence[Done]) -> dict[str, int]:
+def _decide(folder: Path, fetched: Sequence[Done], edges: Sequence[Done]) -> dict[str, int]:
     def column(number: int) -> Hashes:
         return np.concatenate([np.load(done.folder / ROWS, mmap_mode="r")[number].copy() for done in fetched])
 
-    clusters = Clusters(column(RANK))
-    closest = np.zeros(len(clusters.ranks), np.uint64)  # Positive floats order as their bits do.
-    for done in edges:
-        ones, others, similarity = np.load(done.folder / ROWS)
-        clusters.join(ones, others)
-        np.maximum.at(closest, ones, similarity)
-        np.maximum.at(closest, others, similarity)
-    roots = clusters.roots()
-    lost = np.flatnonzero(roots != np.arange(len(roots)))
-    winners = roots[lost]
-    return write_rows(folder, [column(SERIAL)[lost], clusters.ranks[winners], column(ID)[winners], closest[lost]])
+    members, leaders, similarity = np.concatenate([np.load(done.folder / ROWS) for done in edges], axis=1).view(
+        np.int64
+    )
+    ranks, serials = column(RANK), column(SERIAL)
+    pairs = decisive_pairs(ranks, members, leaders)
+    lost, winners = members[pairs], leaders[pairs]
+    return write_losers(
+        folder, [serials[lost], serials[winners], ranks[winners], column(ID)[winners], similarity[pairs]]
+    )

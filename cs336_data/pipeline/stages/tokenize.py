@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cs336_data.c4 import count_sentences
 from cs336_data.core.kernels import Ints, Mask
 from cs336_data.engine.exchange import read_rows
 from cs336_data.engine.tasks import Done, Runner
+from cs336_data.line_dedup import shorten
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.shards import Shard, mapped, read_table, serial_range, split_by_shard, write_table
 from cs336_data.pipeline.sieve import Verdicts
-from cs336_data.pipeline.stages.duplicates import Removal
-from cs336_data.text import BATCH_BYTES, Texts, offsets_of, slices_of, sums_of
+from cs336_data.pipeline.stages.duplicates import NEW, Removal, final_losers, has_duplicates
+from cs336_data.text import BATCH_BYTES, NEWLINE, Texts, offsets_of, slices_of
 from cs336_data.tokenizer import Tokens, load_tokenizer
 
 
@@ -66,15 +66,12 @@ def tokenize(
 
 def _apply(shard: Shard, removals: Sequence[Removal], verdicts: Verdicts) -> dict[str, pa.Array]:
     duplicate_of, similarity = np.zeros(shard.survivor_count, np.uint64), np.full(shard.survivor_count, np.nan)
-    for removal in removals:
-        rows = read_rows(removal.losers, serial_range([shard]), in_order=True)
-        _, lost, (ranks, ids, similarities) = next(split_by_shard(rows, [shard]))
-        verdicts.remove(lost[ranks == 0], removal.step, "earlier_runs")
-        verdicts.remove(lost, removal.step, removal.reason)
+    for removal, lost, (ranks, ids, similarities) in reversed(list(final_losers(shard, removals))):
         if removal.reason != "max_per_domain":
-            duplicate_of[lost] = ids
-        if removal.step == "near_dedup":
-            similarity[lost] = similarities.view(np.float64)
+            last = verdicts.kept[lost]
+            duplicate_of[lost[last]], similarity[lost[last]] = ids[last], similarities[last].view(np.float64)
+        verdicts.remove(lost[ranks < NEW], removal.step, "earlier_runs")
+        verdicts.remove(lost, removal.step, removal.reason)
     return {
         "duplicate_of": pa.array(duplicate_of, mask=duplicate_of == 0),
         "similarity": pa.array(similarity, mask=np.isnan(similarity)),
@@ -94,29 +91,32 @@ def _tokenize(
     tokenizer, verdicts = load_tokenizer(tokenizer_pin, end_token=end_token), Verdicts(shard.survivor_count)
     duplicates = _apply(shard, removals, verdicts)
     left: Mask = verdicts.kept
-    keep_line = np.ones(shard.line_count, np.bool_)
+    lost, last_copy = np.zeros((2, shard.line_count), np.bool_)
     if lost_lines:
-        _, lost, _ = next(split_by_shard(read_rows(lost_lines, serial_range([shard]), in_order=True), [shard]))
-        keep_line[lost] = False
+        found = read_rows(lost_lines, serial_range([shard]), in_order=True)
+        _, repeats, (stays,) = next(split_by_shard(found, [shard]))
+        lost[repeats], last_copy[repeats] = stays == 0, stays == 1
+    originals = has_duplicates(shard, removals)
 
     texts, indexes, first_line = shard.texts().take(left), np.flatnonzero(left), 0
     lines_removed, sentences, words, tokens = np.zeros((4, shard.survivor_count), np.int64)
     with (folder / "tokens").open("wb") as token_file, (folder / "kept_lines").open("wb") as line_file:
         for batch in slices_of(texts.sizes, BATCH_BYTES):
-            rows, (lines, offsets) = indexes[batch], texts.take(batch).lines()
-            keep, first_line = keep_line[first_line : first_line + len(lines)], first_line + len(lines)
-            final, lines_removed[rows] = lines.join_lines(offsets, keep), sums_of(~keep, offsets)
-            short, shortened = rows[lines_removed[rows] > 0], final.take(lines_removed[rows] > 0)
-            sentences[short], words[short] = count_sentences(shortened), shortened.words.last - shortened.words.first
+            rows, pages = indexes[batch], texts.take(batch)
+            line_counts = pages.count(NEWLINE) + 1
+            lines = slice(first_line, first_line := first_line + int(line_counts.sum()))
+            final = shorten(pages, lost[lines], last_copy[lines], originals[rows])
+            lines_removed[rows], sentences[rows], words[rows] = final.lines_removed, final.sentences, final.words
+            short = rows[final.may_go]
             verdicts.remove(short[words[short] == 0], "line_dedup", "only_repeated_lines")
             verdicts.remove(short[sentences[short] < min_sentences], "line_dedup", "c4.min_sentences")
             verdicts.remove(short[words[short] < min_words], "line_dedup", "gopher.min_words")
 
             kept = verdicts.kept[rows]
-            ids, token_offsets = tokenizer.encode(final.take(kept))
+            ids, token_offsets = tokenizer.encode(final.texts.take(kept))
             tokens[rows[kept]] = np.diff(token_offsets)
             token_file.write(ids.data)
-            line_file.write(keep[np.repeat(kept, np.diff(offsets))].data)
+            line_file.write(final.kept_lines[np.repeat(kept, line_counts)].data)
 
     counts = {
         "lines_removed": pa.array(lines_removed, mask=~left),
