@@ -20,6 +20,7 @@ import pyarrow as pa
 from measure import measure, print_table
 
 from cs336_data.core.kernels import Hashes, Mask, mix
+from cs336_data.engine.exchange import ROWS
 from cs336_data.engine.pool import Pool
 from cs336_data.engine.tasks import Runner
 from cs336_data.minhash import MinHasher
@@ -84,6 +85,7 @@ def run_stage(stage: str, pages: int, lines: int, count: int, workers: int) -> i
         else:
             keys = duplicates.emit_keys(runner, stage, shards, [lines // count] * count, [], line_keys)
             losers = duplicates.keep_lowest(runner, stage, *keys, 1)
+            return sum(int((np.load(done.folder / ROWS, mmap_mode="r")[1] == 0).sum()) for done in losers)
         return sum(done.result["rows"] for done in losers)
 
 

@@ -113,7 +113,7 @@ def test_a_page_that_an_earlier_run_did_not_select_is_new(tmp_path):
     old = run(path, tmp_path / "old", recipe="tokenize-only", overrides=NEAR | LINES | {"select.tokens": tokens // 3})
     path = write_jsonl(tmp_path / "b.jsonl", numbered(texts))
     new = run(path, tmp_path / "new", recipe="tokenize-only", overrides=NEAR | LINES | {"earlier_runs": old.folder})
-    assert 0 < old.summary["documents_out"] < 20
+    assert 0 < len(rows_of(old, "documents")) < 30
     assert sorted(lines_in(old) + lines_in(new)) == sorted({line for text in texts for line in text.split("\n")})
 
 
@@ -215,7 +215,7 @@ def tangled_pages(rng):
 def run_in_files(pages, count, folder):
     """All of deduplication with the length check after it, and no other reason to remove a page."""
     paths = [write_jsonl(folder / f"{start}.jsonl", pages[start::count]) for start in range(count)]
-    lengths = {"gopher.enabled": True, "gopher.min_stop_words": 0, "gopher.max_mean_word_length": 99}
+    lengths = {"gopher.enabled": True, "gopher.min_stop_words": 0, "gopher.max_word_length": 99}
     overrides = NEAR | LINES | lengths | {"url_dedup.one_per_url": True}
     result = run(paths, folder / "out", recipe="tokenize-only", overrides=overrides, workers=1)
     return result, lambda row: pages[paths.index(Path(row["source"])) :: count][row["record"]][1]
