@@ -19,6 +19,7 @@ from tests.oracles import gpt2_tiktoken
 PIECES = [
     *"ab Z09 \n\t\r'.,!<|>é中ß😀\u0301\u00a0\u2028\u0085\u200b\x00\x0c\x1c٣²",
     *["'d", "'m", "'t", "'ll", "'ve", "'re", "'l", "r", "e", "@", "[", "`", "{", "\u3000", "internationalisation"],
+    *["при", "вет", "の", "魔", "ーン", "—", "…", "â", "Ã", "Â", "ال"],
     *["'s", "'LL", " the", "  ", "\n\n", "<|endoftext|>", "</s>", "2024", "https://a.example/b?c=d"],
 ]
 
@@ -64,7 +65,7 @@ def test_every_character_is_split_as_tiktoken_splits_it(oracle):
     assert encode(load_tokenizer("gpt2"), *texts) == [[*oracle.encode_ordinary(text), 50256] for text in texts]
 
 
-@pytest.mark.parametrize(("words", "size"), [(50_257 + 300, 10**6), (1 << 16, 2000)])
+@pytest.mark.parametrize(("words", "size"), [(50_257 + 100, 10**6), (1 << 16, 2000)])
 def test_a_full_cache_starts_again(oracle, monkeypatch, words, size):
     monkeypatch.setattr(word_cache, "MAX_WORDS", words)
     monkeypatch.setattr(word_cache, "MAX_BYTES", size)
@@ -81,6 +82,13 @@ def test_a_word_stops_at_the_end_of_its_span(oracle):
     texts = Texts(whole.data, *zip(*spans, strict=True))
     ids, _ = load_tokenizer("gpt2").encode(texts)
     assert ids.tolist() == [token for text in texts.strings() for token in [*oracle.encode_ordinary(text), 50256]]
+
+
+def test_every_token_is_what_its_own_bytes_merge_into(oracle):
+    """tiktoken does not merge a word that is a token. Cutting words is safe only if merging would give the same."""
+    tokens = [oracle.decode_single_token_bytes(number) for number in range(50256)]
+    assert [token for token in tokens if b"\0" in token] == [b"\0"]
+    assert all(oracle._encode_single_piece(token + b"\0")[:-1] == [number] for number, token in enumerate(tokens))
 
 
 def test_the_pin_in_released_recipes_still_loads():
