@@ -17,10 +17,12 @@ if TYPE_CHECKING:
 
 Ids = NDArray[np.uint16]
 
-# The cache starts again when it has this many words or bytes of words. Full, it takes at most 45 MB.
-MAX_WORDS, MAX_BYTES = 1 << 19, 8 << 20
+# The cache starts again when it has this many words or bytes of words. Full, it takes about 65 MB.
+MAX_WORDS, MAX_BYTES = 1 << 20, 12 << 20
 TOKENS = END_OF_TEXT + 1
 BLOCK_WORDS = 256
+LONG = 16  # From this many bytes on, a word does not fit in its key.
+BYTE_MASKS = np.array([256**size - 1 for size in range(9)], np.uint64)
 
 
 class WordCache:
@@ -31,14 +33,14 @@ class WordCache:
         self._tokens, self._merger = Texts.of(tokens), merger
         self._token_sizes, self._splitter = self._tokens.sizes, Splitter(self._tokens)
         self._seed = np.uint64(secrets.randbits(64))  # So that no page can be written to crowd one slot.
-        self._block = np.empty(BLOCK_WORDS, np.uint64), np.empty(BLOCK_WORDS, np.uint32)
+        self._block = np.empty((BLOCK_WORDS, 2), np.uint64), np.empty(BLOCK_WORDS, np.uint32)
         self._start_again(0)
 
     def _start_again(self, next_word_size: int) -> None:
         room = len(self._tokens.data) + TOKENS + max(MAX_BYTES, next_word_size + 1)
         self._merged = 0
         self._slots = np.zeros(2 << (MAX_WORDS - 1).bit_length(), np.uint32)
-        self._keys = np.zeros(MAX_WORDS + 1, np.uint64)
+        self._keys = np.zeros((MAX_WORDS + 1, 2), np.uint64)
         self._words, self._word_offsets = np.empty(room, np.uint8), np.zeros(MAX_WORDS + 1, np.int64)
         self._ids, self._id_offsets = np.empty(room, np.uint16), np.zeros(MAX_WORDS + 1, np.int64)
         self._count = np.zeros(1, np.int64)
@@ -77,17 +79,23 @@ class WordCache:
 @inline
 def _first_bytes(data: Bytes, at: int, size: int) -> Any:
     """Up to eight bytes as a number."""
-    return eight_bytes(data, at) & ~np.uint64(0) >> np.uint64(64 - 8 * min(size, 8))
+    return eight_bytes(data, at) & BYTE_MASKS[np.uint64(max(min(size, 8), 0))]
 
 
 @inline
-def _key(data: Bytes, at: int, size: int, seed: Any) -> Any:
-    """Up to seven bytes are their own key. A longer word's is a hash, with the top bit set."""
-    if size < 8:
-        return _first_bytes(data, at, size) | np.uint64(size) << np.uint64(56)
-    for place in range(0, size, 8):
+def _key(data: Bytes, at: int, size: int, seed: Any) -> tuple[Any, Any]:
+    """A short word's bytes and size, or a long one's first bytes and a hash of the rest with the top bit set."""
+    head = _first_bytes(data, at, size)
+    if size < LONG:
+        return head, _first_bytes(data, at + 8, size - 8) | np.uint64(size) << np.uint64(56)
+    for place in range(8, size, 8):
         seed = mix(seed ^ _first_bytes(data, at + place, size - place))
-    return seed | np.uint64(1 << 63)
+    return head, seed | np.uint64(1 << 63)
+
+
+@inline
+def _hash(head: Any, tail: Any, seed: Any) -> Any:
+    return mix(mix(head ^ seed) ^ tail)
 
 
 @inline
@@ -125,27 +133,31 @@ def _look_up(
         block, ahead, text_ahead = sizes[first : first + BLOCK_WORDS], at, text
         for word in range(len(block)):
             if block[word]:
-                block_keys[word] = _key(data, ahead, block[word], seed)
+                head, tail = _key(data, ahead, block[word], seed)
+                block_keys[word, 0], block_keys[word, 1] = head, tail
                 ahead += block[word]
             else:
                 text_ahead += 1
                 ahead = starts[min(text_ahead, len(starts) - 1)]
         # With no branches in these loops, the processor waits for many reads of memory at once.
         for word in range(len(block)):
-            guesses[word] = slots[mix(block_keys[word] ^ seed) & mask]
+            guesses[word] = slots[_hash(block_keys[word, 0], block_keys[word, 1], seed) & mask]
         for word in range(len(block)):
-            guesses[word] *= keys[guesses[word]] == block_keys[word]
+            guess = guesses[word]
+            guesses[word] *= (keys[guess, 0] == block_keys[word, 0]) & (keys[guess, 1] == block_keys[word, 1])
 
         for word in range(len(block)):
-            size, key, held = block[word], block_keys[word], guesses[word]
+            size, held = block[word], guesses[word]
             if not size:
                 text, held = text + 1, TOKENS
                 at = starts[min(text, len(starts) - 1)]
-            elif not held or size >= 8:
-                slot = mix(key ^ seed) & mask
+            elif not held or size >= LONG:
+                head, tail = block_keys[word, 0], block_keys[word, 1]
+                slot = _hash(head, tail, seed) & mask
                 while slots[slot]:
                     held = slots[slot]
-                    if keys[held] == key and (size < 8 or _is_stored(data, at, size, held - 1, words, word_offsets)):
+                    same_key = keys[held, 0] == head and keys[held, 1] == tail
+                    if same_key and (size < LONG or _is_stored(data, at, size, held - 1, words, word_offsets)):
                         break
                     slot = (slot + np.uint64(1)) & mask
                 if not slots[slot]:
@@ -155,7 +167,8 @@ def _look_up(
                     for place in range(size):
                         words[stored + place] = data[at + place]
                     words[stored + size] = 0
-                    keys[held], word_offsets[held], slots[slot], count[0] = key, stored + size + 1, held, held
+                    keys[held, 0], keys[held, 1] = head, tail
+                    word_offsets[held], slots[slot], count[0] = stored + size + 1, held, held
             block[word] = held - 1
             at += size
     return text, at, len(sizes)
