@@ -136,6 +136,12 @@ def test_forty_characters_of_a_script_without_spaces_are_found(block, tmp_path):
     assert (found_in(short, [text], tmp_path) < 0).all()
 
 
+def test_a_question_of_symbols_is_found_and_its_digits_alone_are_not(tmp_path):
+    pages = ["Solve 8 + 8 / 2 + 2 = now", "Call 8822", "Pages 1 2 3 4 5 6 7", "* * * * * *", ""]
+    found = found_in(pages, ["1 2 3 4 5 6", "* * * * * *", "8 + 8 / 2 + 2 ="], tmp_path)
+    assert found.tolist() == [2, -1, -1, -1, -1]
+
+
 def test_texts_that_share_an_opening_are_told_apart(tmp_path):
     texts = [f"Which of the following statements is true of item {n} in the list below" for n in range(40_000)]
     assert found_in(texts, texts[::2], tmp_path).tolist() == [-1 if n % 2 else n // 2 for n in range(40_000)]
@@ -178,6 +184,16 @@ def test_each_line_of_a_text_file_is_protected(tmp_path):
     lines = [" ".join(text.split()[:11]) for text in pages_about("sea", 3)]
     (tmp_path / "set.txt").write_text(f"{lines[0]}\r\n2. {lines[1]}\r\nwater\r\n{lines[2]}")
     assert gone(tmp_path, [*lines, "water"], exclude=tmp_path / "set.txt")[0] == [True, True, True, False]
+
+
+def test_a_large_document_is_protected_across_its_pieces(tmp_path, monkeypatch):
+    monkeypatch.setattr(target_module, "ITEM_BYTES", 301)
+    monkeypatch.setattr(target_module, "OVERLAP_BYTES", 200)
+    words = [f"\u00e9t\u00e9{number}" for number in range(400)]
+    path = write_jsonl(tmp_path / "set.jsonl", numbered([" ".join(words)]))
+    pieces = target_module.read_reference([str(path)], target_module.ReadOptions()).items.strings()
+    runs = [" ".join(words[at : at + 13]) for at in range(len(words) - 12)]
+    assert len(pieces) > 5 and (found_in(runs, pieces, tmp_path) >= 0).all()
 
 
 def test_a_page_is_checked_as_it_was_read_without_filtering_again(tmp_path):

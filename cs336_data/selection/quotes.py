@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from cs336_data.core.kernels import ODD, Bytes, Hashes, Ints, Mask, eight_bytes, inline, kernel, mix
-from cs336_data.normalise import WORD_WEIGHT, folded_words, without_markup
+from cs336_data.normalise import WORD_WEIGHT, folded_words, ngrams, without_markup
 from cs336_data.selection.examples import load_arrays, save_arrays
 from cs336_data.text import Texts, sums_of
 
@@ -41,6 +41,7 @@ class QuoteIndexer:
         self._parts = [folder / f"part-{part}" for part in range(1 << PART_BITS)]
         for part in self._parts:
             part.write_bytes(b"")
+        self._formulas = [np.empty(0, RUN)]
 
     def add(self, texts: Texts, owners: Ints, *, min_words: Ints | int = 0) -> tuple[Ints, Mask]:
         """Protect a batch. Returns how many words each text has, and whether that is enough to look for it."""
@@ -57,7 +58,13 @@ class QuoteIndexer:
         for number, part in enumerate(self._parts):
             with part.open("ab") as file:
                 runs[parts == number].tofile(file)
-        return counts, np.bincount(rows[:count], minlength=len(texts)) > 0
+        sought = np.bincount(rows[:count], minlength=len(texts)) > 0
+        # `8 + 8 / 2 + 2 =` has too few letters for a run, so its first words are looked for exactly as they stand.
+        spaced, folded = texts.words.last - texts.words.first, np.diff(words.offsets)
+        formulas = wanted & ~sought & (spaced >= LEAST_WORDS) & (folded > 0) & (folded < spaced)
+        grams, offsets = _verbatim_runs(texts.take(formulas).pack())
+        self._formulas.append(np.rec.fromarrays([grams[offsets[:-1]], owners[formulas]], RUN))
+        return counts, sought | formulas
 
     def finish(self) -> None:
         with ExitStack() as stack:
@@ -68,6 +75,7 @@ class QuoteIndexer:
                 for name, file in files.items():
                     file.write(runs[name].tobytes())
                 part.unlink()
+        save_arrays(self._folder, formulas=np.sort(np.concatenate(self._formulas)))
         save_arrays(self._folder, bits=self._bits, short_bits=self._short_bits, short_head=np.array([self._short_head]))
 
 
@@ -76,6 +84,7 @@ class QuoteFinder:
 
     def __init__(self, folder: Path) -> None:
         bits, short_bits, short_head = load_arrays(folder, "bits", "short_bits", "short_head")
+        self._formulas = np.load(folder / "formulas.npy")
         self._index: list[Any] = []
         if (folder / "key").stat().st_size:
             runs = (np.asarray(np.memmap(folder / name, RUN[name], "c")) for name in ("key", "owner"))
@@ -87,7 +96,17 @@ class QuoteFinder:
         if self._index:
             words = folded_words(without_markup(texts))
             _find_runs(words.letters, words.bounds, words.offsets, found, *self._index)
+        if len(self._formulas):
+            keys, (grams, offsets) = self._formulas["key"].copy(), _verbatim_runs(texts.pack())
+            nearest = np.searchsorted(keys[:-1], grams)
+            hits = np.flatnonzero(keys[nearest] == grams)
+            rows = np.searchsorted(offsets, hits, side="right") - 1
+            found[rows] = np.where(found[rows] < 0, self._formulas["owner"][nearest[hits]], found[rows])
         return found
+
+
+def _verbatim_runs(texts: Texts) -> tuple[Hashes, Ints]:
+    return ngrams(texts.words.hashes, np.append(0, texts.words.last), LEAST_WORDS)
 
 
 @inline

@@ -24,6 +24,7 @@ from cs336_data.tokenizer import GPT2_END_TOKEN, load_tokenizer
 
 MOST_BYTES = 256 << 20
 PASSAGE_BYTES = 2000
+ITEM_BYTES, OVERLAP_BYTES = 1 << 20, 1 << 14
 # Kinds of protected text: a document, question or line; an answer; several of those together.
 ITEM, ANSWER, JOINED = range(3)
 TEXT_FILE = re.compile(r"(?i)\.(txt|md)(\.\w+)?$")
@@ -126,6 +127,7 @@ def read_reference(pinned: Sequence[str], options: ReadOptions, *, every_field: 
             raise DataError(f"{path}: it holds no text")
         if len(urls) == before + 1 or (every_field and TEXT_FILE.search(path)):
             _add_lines(data, items, first_item)
+    _cut_large(data, items)
     buffer = np.frombuffer(data, np.uint8)
     (starts, ends, files), spans = np.array(documents).reshape(-1, 3).T, np.array(items).reshape(-1, 5).T
     return Reference(
@@ -141,6 +143,21 @@ def _add_lines(data: bytearray, items: "array[int]", first: int) -> None:
             items[at + 4] = JOINED
             for line in LINE.finditer(data, start, end):
                 items.extend((line.start(1), line.end(), file, record, ITEM))
+
+
+def _cut_large(data: bytearray, items: "array[int]") -> None:
+    """Indexing an item takes many times its size in memory, so a large one becomes overlapping pieces."""
+
+    def character_at(place: int) -> int:
+        return next(at for at in range(place, place + 4) if data[at] & 0xC0 != 0x80)
+
+    at = 0
+    while at < len(items):
+        start, end, file, record, _ = items[at : at + 5]
+        if end - start > ITEM_BYTES + 2 * OVERLAP_BYTES:
+            items[at + 1] = character_at(start + ITEM_BYTES + OVERLAP_BYTES)
+            items.extend((character_at(start + ITEM_BYTES), end, file, record, JOINED))
+        at += 5
 
 
 def _whole_pages(path: str, options: ReadOptions) -> Iterator[Page]:
