@@ -40,7 +40,7 @@ class Shortened:
     lines_removed: Ints
     sentences: Ints
     words: Ints
-    """Like `sentences`, counted only for pages that lost lines."""
+    """Like `sentences`, counted only for pages that may go."""
     may_go: Mask
     """Pages that lost lines and that no other page relies on, so that they can be dropped if too short."""
 
@@ -51,14 +51,15 @@ def shorten(texts: Texts, lost: Mask, last_copy: Mask, has_duplicates: Mask) -> 
     A page that duplicates gave way to must stay, so it keeps its longest line if it would have none.
     """
     (lines, offsets), keep = texts.lines(), ~lost
-    sizes = lines.strip().sizes
-    for page in np.flatnonzero(has_duplicates & (sums_of(keep & (sizes > 0), offsets) == 0)):
-        keep[offsets[page] + sizes[offsets[page] : offsets[page + 1]].argmax()] = True
+    for page in np.flatnonzero(has_duplicates & (sums_of(lost, offsets) > 0)):
+        own = slice(offsets[page], offsets[page + 1])
+        if not (sizes := lines.take(own).strip().sizes)[keep[own]].any():
+            keep[own.start + sizes.argmax()] = True
     final, removed = lines.join_lines(offsets, keep), sums_of(~keep, offsets)
-    changed, (sentences, words) = final.take(removed > 0), np.zeros((2, len(texts)), np.int64)
-    sentences[removed > 0], words[removed > 0] = count_sentences(changed), changed.words.last - changed.words.first
-    relied_on = has_duplicates | (sums_of(last_copy, offsets) > 0)
-    return Shortened(final, keep, removed, sentences, words, (removed > 0) & ~relied_on)
+    may_go = (removed > 0) & ~has_duplicates & (sums_of(last_copy, offsets) == 0)
+    checked, (sentences, words) = final.take(may_go), np.zeros((2, len(texts)), np.int64)
+    sentences[may_go], words[may_go] = count_sentences(checked), checked.words.last - checked.words.first
+    return Shortened(final, keep, removed, sentences, words, may_go)
 
 
 def hash_lines(lines: Texts, *, ignore_case: bool = False) -> Hashes:

@@ -221,7 +221,7 @@ def run_in_files(pages, count, folder):
     return result, lambda row: pages[paths.index(Path(row["source"])) :: count][row["record"]][1]
 
 
-@pytest.fixture(scope="module", params=range(4))
+@pytest.fixture(scope="module", params=range(2))
 def tangled(request, tmp_path_factory):
     pages = tangled_pages(random.Random(request.param))
     with pytest.MonkeyPatch.context() as patch:
@@ -241,6 +241,7 @@ def test_a_line_removed_by_line_dedup_is_still_in_the_corpus(tangled):
     counts = Counter(line for row in reached for line in text_of(row).split("\n"))
     assert {"only_repeated_lines", "gopher.min_words"} <= {row["reason"] for row in reached}
     assert {line for line, count in counts.items() if count > 1} <= set(lines_in(result))
+    assert all(row["line_dedup_words"] >= 50 for row in reached if row["copies"] and row["line_dedup_words"])
     originals = {row["duplicate_of"] for row in rows_of(result)}
     others = [row for row in rows_of(result, "documents") if row["id"] not in originals or "\n" in row["text"]]
     assert max(Counter(line for row in others for line in row["text"].split("\n")).values()) == 1

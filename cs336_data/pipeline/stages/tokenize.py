@@ -100,6 +100,7 @@ def _tokenize(
 
     texts, indexes, first_line = shard.texts().take(left), np.flatnonzero(left), 0
     lines_removed, sentences, words, tokens = np.zeros((4, shard.survivor_count), np.int64)
+    checked = np.zeros(shard.survivor_count, np.bool_)
     with (folder / "tokens").open("wb") as token_file, (folder / "kept_lines").open("wb") as line_file:
         for batch in slices_of(texts.sizes, BATCH_BYTES):
             rows, pages = indexes[batch], texts.take(batch)
@@ -107,7 +108,7 @@ def _tokenize(
             lines = slice(first_line, first_line := first_line + int(line_counts.sum()))
             final = shorten(pages, lost[lines], last_copy[lines], originals[rows])
             lines_removed[rows], sentences[rows], words[rows] = final.lines_removed, final.sentences, final.words
-            short = rows[final.may_go]
+            short, checked[rows] = rows[final.may_go], final.may_go
             verdicts.remove(short[words[short] == 0], "line_dedup", "only_repeated_lines")
             verdicts.remove(short[sentences[short] < min_sentences], "line_dedup", "c4.min_sentences")
             verdicts.remove(short[words[short] < min_words], "line_dedup", "gopher.min_words")
@@ -120,8 +121,8 @@ def _tokenize(
 
     counts = {
         "lines_removed": pa.array(lines_removed, mask=~left),
-        "line_dedup_sentences": pa.array(sentences, mask=lines_removed == 0),
-        "line_dedup_words": pa.array(words, mask=lines_removed == 0),
+        "line_dedup_sentences": pa.array(sentences, mask=~checked),
+        "line_dedup_words": pa.array(words, mask=~checked),
         "tokens": pa.array(tokens, mask=~verdicts.kept),
     }
     write_table(folder / "verdicts", pa.table(verdicts.columns() | duplicates | counts))
