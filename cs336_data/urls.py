@@ -53,6 +53,12 @@ def domain_of(url: str) -> str:
     return _domain_of_host(host_of(url))
 
 
+@lru_cache(maxsize=1 << 12)
+def is_public_host(name: str) -> bool:
+    """Whether a name ends in a suffix that the Public Suffix List has."""
+    return bool(_extractor()(name).suffix)
+
+
 @cache
 def _extractor() -> Callable[[str], Any]:
     import tldextract

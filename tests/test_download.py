@@ -10,7 +10,7 @@ import tracemalloc
 import pytest
 
 from cs336_data.core.atomic import exclusive
-from cs336_data.core.errors import DataError, UsageError
+from cs336_data.core.errors import DataError
 from cs336_data.formats import find_sources
 from cs336_data.web.common_crawl import choose_files, download_files
 from cs336_data.web.lists import read_list, sample
@@ -153,9 +153,16 @@ def test_files_already_in_the_folder_are_checked(server, tmp_path):
     assert visible(tmp_path) == {"whole.gz": BODY, "cut.gz": BODY, "other.gz": other}
 
 
+def test_files_of_one_name_are_kept_apart_as_a_sample_grows(server, tmp_path):
+    bodies = [gzip.compress(b"file %d" % number) for number in range(4)]
+    urls = [server.serve(f"/{number}/data.warc.wet.gz", body) for number, body in enumerate(bodies)]
+    for chosen, new in [(urls[:1], 1), (urls[1:2], 1), (urls, 2), (urls[2:3], 0), (urls[::-1], 0)]:
+        result = download_files(chosen, tmp_path)
+        assert (len(result.downloaded), len(result.present), result.failed) == (new, len(chosen) - new, [])
+    assert sorted(path.read_bytes() for path in tmp_path.rglob("data.warc.wet.gz")) == sorted(bodies)
+
+
 def test_clashes_are_refused(server, tmp_path):
-    with pytest.raises(UsageError, match="both be saved as a.gz"):
-        download_files([f"{server.url}/1/a.gz", f"{server.url}/2/a.gz"], tmp_path)
     with exclusive(tmp_path / ".download.lock", tmp_path), pytest.raises(DataError, match="another cs336-data"):
         download_files([f"{server.url}/a.gz"], tmp_path)
 

@@ -157,7 +157,7 @@ def test_a_cut_input_is_named_and_its_whole_records_are_kept(tmp_path):
     path.write_bytes(path.read_bytes()[:-200])
     (tmp_path / "in/empty.wet.gz").touch()
     done = script("filter_wet.py", tmp_path / "in", "--out", tmp_path / "out")
-    assert done.returncode == 3 and "cut.wet.gz" in done.stderr and "empty.wet.gz" in done.stderr
+    assert done.returncode == 3 and "cut.wet.gz" in done.stderr and "empty.wet.gz" not in done.stderr
     assert "of all discards" in done.stdout and "Traceback" not in done.stderr
     assert sorted(decoded(tmp_path / "out/train.bin")) == sorted(text for _, text in ARTICLES[:-1])
 
@@ -168,7 +168,7 @@ def test_nothing_surviving_is_a_failure_that_names_the_step(tmp_path):
         run(path, tmp_path / "out", overrides={"gopher.min_words": 90_000})
     assert not (tmp_path / "out/train.bin").exists()
     (tmp_path / "empty.wet").touch()
-    with pytest.raises(DataError, match="empty.wet.*empty"):
+    with pytest.raises(DataError, match="no page could be read from .*empty.wet"):
         run(tmp_path / "empty.wet", tmp_path / "out")
 
 

@@ -9,12 +9,13 @@ import pytest
 
 from cs336_data.core import http
 from cs336_data.core.errors import DamagedInput, DataError, UsageError
-from cs336_data.formats import find_sources, read_pages, read_text
-from tests.inputs import PAGES, contents, read, save, wet_members
+from cs336_data.formats import decoding, find_sources, read_pages, read_text
+from tests.inputs import COMPRESSORS, PAGES, contents, member, read, save, wet_members
 from tests.server import Reply, Server
 from tests.test_tables import ROWS, parquet
 
 WET = b"".join(wet_members())
+SUMMARY = json.dumps({"format_version": 1, "versions": {"cs336-data": "0.1.0"}, "files": {"documents": 1}}).encode()
 RUN_ROW = {"id": 1, "url": "http://a.example/", "text": "kept", "metadata": '{"year":2020}'}
 
 
@@ -74,16 +75,16 @@ def test_pipes_broken_links_and_unknown_protocols_are_named(tmp_path):
 
 
 def test_an_earlier_run_gives_its_documents(tmp_path):
-    save(tmp_path, "summary.json", json.dumps({"format_version": 1}).encode())
+    save(tmp_path, "summary.json", SUMMARY)
     save(tmp_path, "ledger/0.parquet", parquet(ROWS))
     path = save(tmp_path, "documents/0.parquet", parquet([RUN_ROW]))
     assert names(tmp_path, ".") == ["documents/0.parquet"]
     assert read(path, text_field="body") == ([(0, "http://a.example/", b"kept", "", '{"year":2020}', "")], "")
 
 
-def test_a_list_of_paths_costs_no_requests(tmp_path):
+def test_a_list_of_common_crawl_files_costs_no_requests(tmp_path):
     with Server() as server:
-        url = server.serve("/a.wet.gz", WET)
+        url = server.serve("/crawl-data/a.wet.gz", WET)
         listing = f"\ufeff# a sample\r\ncrawl-data/b.wet.gz \r\n\r\n{url}\r\n{url}\r\n".encode()
         sources = find_sources([save(tmp_path, "wet.paths.gz", gzip.compress(listing))])
         assert [source.location for source in sources] == [url, "https://data.commoncrawl.org/crawl-data/b.wet.gz"]
@@ -95,7 +96,7 @@ def test_a_list_of_paths_costs_no_requests(tmp_path):
 def test_fsspec_urls(tmp_path):
     memory, root = fsspec.filesystem("memory"), f"/{tmp_path.name}"
     files = {"in/a.wet.gz": WET, "in/deep/b.parquet": parquet(ROWS), "in/.git/c": b"c"}
-    files |= {"run/summary.json": b'{"format_version": 1}', "run/documents/0.parquet": parquet([RUN_ROW])}
+    files |= {"run/summary.json": SUMMARY, "run/documents/0.parquet": parquet([RUN_ROW])}
     memory.pipe({f"{root}/{name}": data for name, data in files.items()})
     with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
         archive.writestr("a.wet.gz", WET)
@@ -172,3 +173,55 @@ def test_other_files_are_not_mistaken_for_a_page(tmp_path, name, data, cause):
 def test_an_html_file_is_one_page(tmp_path, name):
     data = "<!-- saved --><!doctype html>\r\n<p>Café</p>\r\n".encode("utf-16")
     assert contents(save(tmp_path, name, gzip.compress(data) if name.endswith("gz") else data)) == ([("", "Café")], "")
+
+
+def test_a_listed_file_outside_common_crawl_is_seen_to_change(tmp_path):
+    with Server() as server:
+        listing = save(tmp_path, "a.paths", server.serve("/a.txt", b"one").encode())
+        (before,) = find_sources([listing])
+        server.serve("/a.txt", b"another")
+        assert find_sources([listing])[0].stamp != before.stamp
+
+
+@pytest.mark.parametrize("scheme", ["", "local://"])
+def test_only_our_own_runs_are_taken_for_runs(tmp_path, scheme):
+    files = {"theirs/summary.json": b'{"format_version": 1, "versions": 2}', "theirs/a.txt": b"a"}
+    files |= {"ours/summary.json": SUMMARY, "ours/documents/0.parquet": parquet([RUN_ROW]), "ours/train.bin": b"ab"}
+    files |= {"unfinished/.cs336-data/lock": b"", "unfinished/work/a": b"a"}
+    for name, data in files.items():
+        save(tmp_path, name, data)
+
+    def found(folder):
+        return [source.location.partition(f"{tmp_path}/")[2] for source in find_sources(f"{scheme}{tmp_path}/{folder}")]
+
+    assert found("") == found("theirs") == ["theirs/a.txt", "theirs/summary.json"]
+    assert found("ours") == ["ours/documents/0.parquet"]
+    (tmp_path / "ours/documents/0.parquet").unlink()
+    with pytest.raises(DataError, match="0 files where the run wrote 1"):
+        found("ours")
+
+
+@pytest.mark.parametrize("codec", COMPRESSORS)
+def test_an_empty_file_has_no_pages_and_no_damage(tmp_path, codec):
+    nothing = [b"", b" \r\n", b"\xef\xbb\xbf", b"\xff\xfe", b"[]\n", parquet({}), parquet({"text": []})]
+    for data in [*nothing, gzip.decompress(member("warcinfo", "", b"a: b"))]:
+        for suffix in ("jsonl", "jsonl.gz", "wet", "warc.zst", "txt", "html", "parquet", "csv", ""):
+            assert read(save(tmp_path, f"a.{suffix}", COMPRESSORS[codec](data))) == ([], ""), (data, suffix)
+
+
+def test_a_large_text_file_is_one_whole_page(tmp_path):
+    text = ("word " * 199 + "café\n") * 17_000 + "end"
+    assert contents(save(tmp_path, "a.txt", text.encode())) == ([("", text)], "")
+
+
+@pytest.mark.parametrize("mark", ["<|endoftext|>", "\r\n<|endoftext|>\r\n", "<|endoftext|>\n<|endoftext|>"])
+def test_the_limit_is_on_each_document_of_a_text_file(tmp_path, monkeypatch, mark):
+    monkeypatch.setattr(decoding, "MAX_TEXT_BYTES", 5000)
+    stories = [f"Story {number}." + "\nOn it goes." * 4 * number for number in range(100)]
+    pages = [("", story) for story in stories]
+    assert contents(save(tmp_path, "a.txt", mark.join(["", *stories, ""]).encode())) == (pages, "")
+    found, damage = contents(save(tmp_path, "a.txt", mark.join([*stories[:9], "a" * 5001, *stories[9:]]).encode()))
+    assert found == pages and "a document holds more than" in damage
+    data = gzip.compress(mark.join(stories).encode())
+    found, damage = contents(save(tmp_path, "a.txt.gz", data[: len(data) // 2]))
+    assert found and found == pages[: len(found)] and "cut short" in damage

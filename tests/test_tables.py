@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import random
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,6 +20,10 @@ LAYOUTS = {
     "dolma-by-id": lambda url, text: {"id": url, "text": text, "metadata": {"length": 1}},
     "fineweb": lambda url, text: {"text": text, "id": "<urn:uuid:1>", "url": url, "language_score": 0.5},
     "paloma": lambda url, text: {"text": text, "subdomain": "a.example", "metadata": {"url": url, "date": "2020"}},
+    "hplt": lambda url, text: {"f": "./a.warc.gz", "o": 1, "u": url, "text": text, "id": "a1"},
+    "dclm": lambda url, text: {"text": text, "metadata": {"WARC-Target-URI": url, "WARC-Type": "response"}},
+    "oscar": lambda url, text: {"text": text, "warc_headers": {"warc-target-uri": url}},
+    "oscar-on-the-hub": lambda url, text: {"text": text, "meta": {"warc_headers": {"warc-target-uri": url}}},
     "metadata-as-text": lambda url, text: {"text": text, "meta": json.dumps({"url": url})},
 }
 
@@ -91,7 +96,7 @@ def test_lone_surrogates_nan_and_unicode_line_breaks(tmp_path):
     data += jsonl([{"text": "a\u2028b\x85c"}], ensure_ascii=False)
     (first, second), damage = read(save(tmp_path, "a.jsonl", data))
     assert (first.text.decode(), second.text.decode(), damage) == ("a\ufffd b 😀", "a\u2028b\x85c", "")
-    assert json.loads(first.metadata) == {"note": "\ufffd", "score": None}
+    assert first.metadata == '{"note":"\ufffd","score":NaN}'
 
 
 @pytest.mark.parametrize("at", [0, 2])
@@ -103,7 +108,6 @@ def test_lone_surrogates_nan_and_unicode_line_breaks(tmp_path):
         (b"words", "not valid JSON"),
         (b"[1, 2]", "not a JSON object"),
         ('{"text": "déjà vu"}'.encode("cp1252"), "not UTF-8"),
-        pytest.param(b'{"text": "a", "b": ' + b"[" * 300 + b"]" * 300 + b"}", "nested too deeply", id="deep"),
         pytest.param(b'{"text": ' + b"[" * 100_000, "nested too deeply", id="deeper"),
     ],
 )
@@ -172,3 +176,74 @@ def test_a_parquet_block_is_measured_before_it_is_decompressed(tmp_path, monkeyp
     monkeypatch.setattr(parquet_reader, "MAX_BLOCK_BYTES", 4 << 20)
     pages, damage = read(save(tmp_path, "a.parquet", data))
     assert not pages and "the limit is 4 MiB" in damage
+
+
+@pytest.mark.parametrize(
+    ("fields", "url"),
+    [
+        ({"subdomain": "5_www.theguardian.com"}, "www.theguardian.com"),
+        ({"metadata": {"source_domain": "bbc.co.uk"}}, "bbc.co.uk"),
+        ({"url": "", "subdomain": "1_a.com", "meta": {"url": "http://b.com/"}}, "http://b.com/"),
+        *(({"subdomain": name}, "") for name in ("00_AskReddit", "cs.AI", "physics.optics", "c4_en", 5)),
+        ({"u": "a user", "id": 3}, ""),
+    ],
+)
+def test_a_host_stands_in_for_a_missing_url(tmp_path, fields, url):
+    assert contents(save(tmp_path, "a", jsonl([{"text": "a", **fields}]))) == ([(url, "a")], "")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        str(2**127 + 1),
+        f"[{-(2**63) - 1}]",
+        "0.10000000000000000000001",
+        "1e400",
+        "-Infinity",
+        "7" * 5000,
+        "[" * 300 + "]" * 300,
+    ],
+    ids=lambda value: value[:12],
+)
+def test_json_metadata_is_not_altered(tmp_path, value):
+    (page,), damage = read(save(tmp_path, "a", f'{{"text": "a", "x": {value}}}'.encode()))
+    assert (page.metadata, damage) == (f'{{"x":{value}}}', "")
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        (pa.array([1], pa.timestamp("ns")), '"1970-01-01 00:00:00.000000001"'),
+        (pa.array([1], pa.timestamp("ms", "Mars/Olympus")), '"1970-01-01 00:00:00.001Z"'),
+        (pa.array([1], pa.time64("ns")), '"00:00:00.000000001"'),
+        (pa.array([1], pa.duration("ns")), '"1 ns"'),
+        (pa.array([3_000_000], pa.date32()), '"10183-09-21"'),
+        (pa.array([Decimal(f"{10**36}.5")]), f"{10**36}.5"),
+        (pa.array([2**64 - 1], pa.uint64()), str(2**64 - 1)),
+        (pa.array([float("-inf")], pa.float32()), "-Infinity"),
+        (pa.array([0.5]).cast(pa.float16()), "0.5"),
+        (pa.array([b"\xff\0"], pa.binary(2)), '{"base64":"/wA="}'),
+        (pa.array([b"\xff"]).view(pa.string()), '{"base64":"/w=="}'),
+        (pa.array([b"words"]), '"words"'),
+        (pa.array([bytes(16)], pa.uuid()), '"00000000-0000-0000-0000-000000000000"'),
+        (pa.array(["a"]).dictionary_encode(), '"a"'),
+        (pa.array([[("k", 1)]], pa.map_(pa.string(), pa.duration("s"))), '{"k":"1 s"}'),
+        (pa.array([[(1, 2), (1, 3)]], pa.map_(pa.int8(), pa.int8())), "[[1,2],[1,3]]"),
+        (pa.StructArray.from_arrays([pa.array([1]), pa.array([2])], ["a", "a"]), '{"a":1,"a_":2}'),
+    ],
+    ids=range(17),
+)
+def test_parquet_metadata_is_not_altered_at_any_depth(tmp_path, column, expected):
+    column = column.take(pa.array([None, 0]))
+    inner = pa.StructArray.from_arrays([pa.ListArray.from_arrays([0, 0, 2], column)], ["list"])
+    pages, damage = read(save(tmp_path, "a", parquet({"text": ["a", "b"], "top": column, "inner": inner})))
+    assert not damage and [page.metadata for page in pages] == [
+        '{"top":null,"inner":{"list":[]}}',
+        f'{{"top":{expected},"inner":{{"list":[null,{expected}]}}}}',
+    ]
+
+
+def test_another_table_in_a_folder_named_documents_keeps_its_fields(tmp_path):
+    row = {"id": "a", "url": "u", "text": "words", "metadata": "x", "year": 1}
+    (page,), _ = read(save(tmp_path, "documents/a.parquet", parquet([row])))
+    assert json.loads(page.metadata) == {"id": "a", "metadata": "x", "year": 1}

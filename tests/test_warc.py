@@ -5,14 +5,18 @@ import re
 import subprocess
 import sys
 import zlib
-from itertools import accumulate
+from functools import partial
+from importlib import import_module
+from itertools import accumulate, product
 
 import brotli
 import pytest
 from fastwarc.warc import ArchiveIterator
+from warcio import ArchiveIterator as WarcioIterator
 
-from cs336_data.core.errors import DamagedInput
-from cs336_data.formats import page_of, read_records
+from cs336_data.core.errors import DamagedInput, GarbledInput
+from cs336_data.formats import page_of, read_pages, read_records, streams
+from cs336_data.formats.codings import decoded
 from cs336_data.formats.pages import MAX_PAGE_BYTES
 from cs336_data.urls import domain_of
 from tests.inputs import COMPRESSORS, PAGES, contents, member, read, save, wet_members, wet_records
@@ -66,10 +70,10 @@ def test_a_file_cut_at_any_offset_keeps_its_whole_records(tmp_path, codec):
     for cut in range(len(data)):
         pages, damage = contents(save(tmp_path, "a.wet", data[:cut]))
         whole = sum(end <= cut for end in ends)
-        # A gzip member that lacks only its trailer still holds a whole record.
-        in_trailer = codec == "gzip" and ends[whole] - cut <= 10
+        # A record that lacks only its last line ends, or its gzip trailer, is still whole.
+        in_trailer = ends[whole] - cut <= {"plain": 4, "gzip": 14, "zstd": 4}[codec]
         assert pages == PAGES[:whole] or (in_trailer and pages == PAGES[: whole + 1]), cut
-        assert bool(damage) == (cut not in ends), cut
+        assert bool(damage) == (cut not in (0, *ends)), cut
 
 
 @pytest.mark.parametrize("codec", ["gzip", "zstd", "xz"])
@@ -103,7 +107,7 @@ def test_a_corrupt_first_member_and_a_corrupt_large_one(tmp_path):
 @pytest.mark.parametrize("length", ["0", "5", "-1", "x", "{less}", "{more}", "300", "99999", "99999999999", "9" * 50])
 def test_a_wrong_content_length_loses_only_its_own_record(tmp_path, codec, length):
     records, size = wet_records(), len(PAGES[1][1].encode())
-    header = "Content-Length: " + length.format(less=size - 1, more=size + 2)
+    header = "Content-Length: " + length.format(less=size - 2, more=size + 5)
     records[1] = re.sub(rb"Content-Length: \d+", header.encode(), records[1])
     pages, damage = contents(save(tmp_path, "a.wet", b"".join(map(COMPRESSORS[codec], records))))
     assert pages == [PAGES[0], *PAGES[2:]] and "record 2" in damage
@@ -136,12 +140,12 @@ def test_harmless_variants_give_the_clean_result(tmp_path, name, data):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b"", "empty"),
-        (gzip.compress(b""), "empty"),
+        (b"filedesc://a.arc 0.0.0.0 20050101000000 text/plain 76\n1 0 Alexa\n", "an ARC file"),
+        (gzip.compress(b"http://a.example/ 1.2.3.4 20050101000000 text/html 20\nHTTP/1.0 200 OK\n"), "an ARC file"),
         (b"<!DOCTYPE html><title>503 Slow Down</title>", "HTML page"),
         (b"<?xml version='1.0'?><Error><Code>SlowDown</Code></Error>", "no valid WARC header"),
         (member("warcinfo", "", b"") + member("metadata", "http://a.example/", b'{"Envelope": {}}'), "WAT file"),
-        (member("warcinfo", "", b""), "none of its WARC records is a page"),
+        (member("revisit", "u", b""), "none of its WARC records is a page"),
     ],
     ids=range(6),
 )
@@ -176,8 +180,17 @@ def test_a_bad_byte_in_wet_text_is_replaced(tmp_path):
         (response(zlib.compress(HTML, wbits=-15), "Content-Encoding: deflate"), ""),
         (response(chunked(HTML)[:-8], "Transfer-Encoding: chunked", WARC_Truncated="length"), ""),
         (member("resource", "http://a.example/", HTML, Content_Type="text/html"), ""),
-        (response(HTML, "Transfer-Encoding: chunked"), "undecodable"),
-        *((response(HTML, f"Content-Encoding: {name}"), "undecodable") for name in ("gzip", "br", "zstd", "deflate")),
+        (response(chunked(HTML).replace(b"\r\nA;", b"\r\n?;"), "Transfer-Encoding: chunked"), "undecodable"),
+        (response(gzip.compress(HTML)[:-8] + bytes(8), "Content-Encoding: gzip"), "undecodable"),
+        *(
+            (response(random.Random(0).randbytes(999), f"Content-Encoding: {name}"), "undecodable")
+            for name in ("gzip", "br", "zstd", "deflate")
+        ),
+        (response(b"HTTP/1.1 200 OK\r\n\r\n" + HTML, status="100 Continue", content_type=""), ""),
+        (response(b"HTTP/1.1 102 Wait\n\nHTTP/2 200\n\n" + HTML, "Link: </a.css>", status="103 Early Hints"), ""),
+        (response(b"HTTP/1.1 404 Gone\r\n\r\n" + HTML, status="100 Continue"), "http_status"),
+        (response(HTML.decode().encode("mac-roman"), content_type="text/html;\r\n\tcharset=macintosh"), ""),
+        (member("response", "http://a.example/", HTML), ""),
         (member("response", "http://a.example/", b"not HTTP"), "undecodable"),
         (response(HTML, status="404 Not Found"), "http_status"),
         (response(HTML, status="301 Moved"), "http_status"),
@@ -213,3 +226,89 @@ def test_reading_wet_imports_nothing_heavy(tmp_path):
     )
     path = save(tmp_path, "a.wet.gz", b"".join(wet_members()))
     assert subprocess.check_output([sys.executable, "-c", script, path]).split() == []
+
+
+LAYERS = [COMPRESSORS["gzip"], COMPRESSORS["zstd"], brotli.compress, zlib.compress, partial(zlib.compress, wbits=-15)]
+CODINGS = ["gzip", "zstd", "br", "deflate", "x-gzip"]
+
+
+def test_a_body_is_read_whichever_header_is_stale(tmp_path):
+    bodies = [layer(HTML) for layer in [bytes, *LAYERS]] + [gzip.compress(HTML[:20]) + gzip.compress(HTML[20:])]
+    records = [
+        response(frame(body), f"Content-Encoding: {coding}", *transfer)
+        for body, frame, coding, transfer in product(
+            bodies, (bytes, chunked), CODINGS, ([], ["Transfer-Encoding: chunked"])
+        )
+    ] + [response(gzip.compress(gzip.compress(HTML)))]
+    assert contents(save(tmp_path, "a", b"".join(records))) == (
+        [("http://a.example/", "Très bien.")] * len(records),
+        "",
+    )
+
+
+def test_no_plain_body_is_changed_by_stale_headers():
+    rng = random.Random(0)
+    starts = [b"0\n", b"1\r\n", b"12\n", b"ad\n", *(bytes([byte]) for byte in (9, 10, 13, *range(32, 256)))]
+    for start, _ in product(starts, range(5)):
+        body = start + b"<p>" + bytes(rng.choices(range(32, 127), k=rng.choice([300, 3000])))
+        assert decoded(body, ["chunked", "br", "deflate"]) == body, start
+
+
+@pytest.mark.parametrize("layer", [chunked, *LAYERS[:1], *LAYERS[2:]])
+def test_a_cut_body_is_read_up_to_the_cut(layer):
+    body = b"<p>" + random.Random(0).randbytes(20_000).hex().encode()
+    found = decoded(layer(body)[:15_000], ["chunked", "deflate"])
+    assert len(found) > 5000 and body.startswith(found)
+
+
+def odd_record(rng, number):
+    """A record in one of the spellings that old or careless writers use."""
+    eol, body = rng.choice([b"\r\n", b"\n"]), b"text\r\n\r\n" * rng.choice([0, 1, 9000]) + b"%d" % number
+    url = rng.choice([b"http://a.example/", b"<http://a.example/>", b"http://a.example/caf\xe9 noir"])
+    fields = {b"WARC-Type": b"conversion", b"WARC-Target-URI": url, b"Content-Length": b"%d" % len(body)}
+    fields[b"X-Note"] = b"one" + eol + b" Content-Length: 1"
+    colons = [b": ", b":", b" :\t", b":" + eol + b" "]
+    lines = [
+        rng.choice([name, name.lower()]) + rng.choice(colons[: 3 + (name == b"Content-Length")]) + value
+        for name, value in rng.sample(list(fields.items()), len(fields))
+    ]
+    version = rng.choice([b"WARC/0.17", b"WARC/0.18", b"WARC/1.0", b"WARC/1.1"])
+    return eol.join([version, *lines, b"", body]) + eol * rng.randint(1, 3)
+
+
+@pytest.mark.parametrize("codec", ["plain", "gzip"])
+def test_what_warcio_reads_we_read(tmp_path, codec):
+    rng = random.Random(0)
+    data = b"".join(COMPRESSORS[codec](odd_record(rng, number)) for number in range(300))
+    theirs = [
+        (record.rec_headers["WARC-Target-URI"], record.content_stream().read().decode())
+        for record in WarcioIterator(io.BytesIO(data))
+    ]
+    assert len(theirs) == 300 and contents(save(tmp_path, "a", data)) == (theirs, "")
+
+
+def test_folded_fields_and_headers_split_between_chunks(tmp_path, monkeypatch):
+    data = b"".join(wet_records()).replace(b"URI: ", b"URI:\r\n ").replace(b"Type: ", b"Type:\r\n\t") * 9
+    for size in (1, 7, 50):
+        monkeypatch.setattr(streams, "READ_BYTES", size)
+        monkeypatch.setattr(streams, "CHUNK_BYTES", size + 1)
+        assert contents(save(tmp_path, "a", data)) == (PAGES * 9, "")
+
+
+@pytest.mark.parametrize("store", [bytes, COMPRESSORS["zstd"]])
+def test_a_zstd_file_with_a_dictionary(tmp_path, store):
+    zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    dictionary = zstd.train_dict(wet_records() * 30, 1000)
+    stored = store(dictionary.dict_content)
+    frame = b"\x5d\x2a\x4d\x18" + len(stored).to_bytes(4, "little") + stored
+    data = frame + b"".join(zstd.compress(record, zstd_dict=dictionary) for record in wet_records())
+    assert contents(save(tmp_path, "a.warc.zst", data)) == (PAGES, "")
+    assert "zstd" in read(save(tmp_path, "a.warc.zst", data[:40]))[1]
+
+
+def test_a_checksum_that_fails_after_its_pages_were_read_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "HELD_BYTES", 1000)
+    data = COMPRESSORS["gzip"](b"".join(wet_records()) * 300)
+    with pytest.raises(GarbledInput, match="may be garbled"):
+        list(read_pages(save(tmp_path, "a.wet.gz", data[:-8] + bytes(4) + data[-4:])))
+    assert "garbled" not in read(save(tmp_path, "a.wet.gz", data[:-50]))[1]

@@ -20,6 +20,10 @@ class DamagedInput(DataError):
     """An input file is cut, corrupt or not what it claims to be. What was read before the damage is whole."""
 
 
+class GarbledInput(DamagedInput):
+    """The exception to that: a checksum failed after pages that it covers had been read, so they may be wrong."""
+
+
 def require_utf8(name: str) -> None:
     """For a path that must be written into a recipe or handed to Arrow, neither of which can hold other bytes."""
     if name.encode(errors="replace").decode() != name:

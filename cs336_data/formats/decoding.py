@@ -1,6 +1,7 @@
 """Text files as people save them: UTF-8, or UTF-16 or UTF-32 with a byte order mark, and any line ending."""
 
 import codecs
+import io
 import json
 import os
 from collections.abc import Iterator
@@ -8,10 +9,10 @@ from itertools import chain
 
 from cs336_data.core.errors import DamagedInput, DataError, UsageError
 from cs336_data.extract import BYTE_ORDER_MARKS, decode_utf8
-from cs336_data.formats.pages import Damage
-from cs336_data.formats.streams import chunks_of, open_binary, peek
+from cs336_data.formats.pages import MAX_TEXT_BYTES, Damage, Page
+from cs336_data.formats.streams import chunks_of, open_binary, peek, split_at
 
-MAX_TEXT_FILE_BYTES = 256 << 20
+END_OF_TEXT = b"<|endoftext|>"
 
 
 def without_mark(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -25,14 +26,14 @@ def without_mark(chunks: Iterator[bytes]) -> Iterator[bytes]:
     return (text.encode() for text in codecs.iterdecode(chunks, json.detect_encoding(head), "replace"))
 
 
-def not_utf8(data: bytes) -> str:
+def not_utf8(data: bytes, *, first_line: int = 1) -> str:
     """Where and why some bytes are not UTF-8 text, or "" if they are."""
     if b"\0" in data:
         return "it holds NUL bytes, so it is binary data, or UTF-16 without a byte order mark: save text as UTF-8"
     try:
         data.decode()
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = data.count(b"\n", 0, error.start) + first_line
         return f"line {line} is not UTF-8 (byte 0x{data[error.start]:02x}): save the file as UTF-8"
     return ""
 
@@ -41,15 +42,39 @@ def with_line_feeds(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def text_of(data: bytes, damage: Damage) -> str:
-    """A text document, without what an editor does not show: spaces that end lines, and blank lines at either end.
+def text_pages(chunks: Iterator[bytes], damage: Damage) -> Iterator[Page]:
+    """The documents of a text file, which `<|endoftext|>` divides."""
+    count, line = 0, 1
+    for data, ended in split_at(END_OF_TEXT, chunks, MAX_TEXT_BYTES, damage):
+        if data is None:
+            damage.note(
+                f"a document holds more than {MAX_TEXT_BYTES >> 20} MiB of text: "
+                f"divide it with {END_OF_TEXT.decode()}, or into several files"
+            )
+            continue
+        if damage.end_lost and not ended:
+            return
+        text = data if data.isascii() else _repaired(data)
+        if text is None or b"\0" in text:
+            damage.note(not_utf8(data, first_line=line))
+        elif text := _without_hidden_space(text):
+            yield Page(count, "", text)
+            count += 1
+        line += data.count(b"\n")
 
-    It may have stray bad bytes, but another encoding is refused rather than guessed.
-    """
+
+def _repaired(data: bytes) -> bytes | None:
+    """With stray bad bytes replaced, and without the byte order mark that joining files leaves inside."""
     text = decode_utf8(data)
-    if text is None or "\0" in text:
-        raise damage.error(not_utf8(data))
-    return "\n".join(line.rstrip(" \t") for line in with_line_feeds(text).split("\n")).strip("\n")
+    return None if text is None else text.encode().removeprefix(codecs.BOM_UTF8)
+
+
+def _without_hidden_space(text: bytes) -> bytes:
+    """With line feeds for line endings, and without spaces that end lines or blank lines at either end."""
+    lines, trimmed = io.BytesIO(text), io.BytesIO()
+    while block := lines.read(1 << 20) + lines.readline():  # A list of all lines could take many times the text's size.
+        trimmed.write(b"\n".join([line.rstrip(b" \t") for line in block.splitlines()]) + b"\n")
+    return trimmed.getvalue().strip(b"\n")
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
@@ -58,9 +83,9 @@ def read_text(path: str | os.PathLike[str]) -> str:
     damage = Damage(location)
     try:
         with open_binary(location) as file:
-            data, _ = peek(without_mark(chunks_of(file, damage)), MAX_TEXT_FILE_BYTES + 1)
-        if len(data) > MAX_TEXT_FILE_BYTES:
-            raise UsageError(f"{location}: the file holds more than {MAX_TEXT_FILE_BYTES >> 20} MiB of text")
+            data, _ = peek(without_mark(chunks_of(file, damage)), MAX_TEXT_BYTES + 1)
+        if len(data) > MAX_TEXT_BYTES:
+            raise UsageError(f"{location}: the file holds more than {MAX_TEXT_BYTES >> 20} MiB of text")
         damage.raise_if_any()
     except DamagedInput as error:
         raise UsageError(str(error)) from error

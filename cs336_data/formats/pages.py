@@ -5,11 +5,13 @@ from typing import ClassVar, NamedTuple
 
 from pydantic import Field
 
-from cs336_data.core.errors import DamagedInput
+from cs336_data.core.errors import DamagedInput, GarbledInput
 from cs336_data.core.settings import Settings
 
-# Of one record, line, row, file or decoded body. Common Crawl cuts pages at 5 MiB.
+# Of one record, JSON line, row, HTML file or decoded body. Common Crawl cuts pages at 5 MiB.
 MAX_PAGE_BYTES = 16 << 20
+# Of one document in a text file, and of a file that is read whole, such as a block list.
+MAX_TEXT_BYTES = 256 << 20
 # How far a reader looks for the end of something too large, before it gives up on the file.
 MAX_SKIPPED_BYTES = 1 << 30
 
@@ -66,6 +68,10 @@ class Damage:
     location: str
     first: str = ""
     count: int = 0
+    end_lost: bool = False
+    """The decompressed data stops before the file's real end."""
+    garbled: bool = False
+    """Data that was already handed on has failed its checksum."""
 
     def note(self, cause: str) -> None:
         self.first = self.first or cause
@@ -73,9 +79,14 @@ class Damage:
 
     def error(self, cause: str) -> DamagedInput:
         """For a fault that ends the reading. An earlier one is its likely cause, so that comes first."""
-        return DamagedInput(f"{self.location}: {self.first + '; then ' if self.first else ''}{cause}")
+        return self._exception(f"{self.first}; then {cause}" if self.first else cause)
 
     def raise_if_any(self) -> None:
         if self.count:
             more = f" (the first of {self.count:,} faults)" if self.count > 1 else ""
-            raise DamagedInput(f"{self.location}: {self.first}{more}")
+            raise self._exception(self.first + more)
+
+    def _exception(self, cause: str) -> DamagedInput:
+        if self.garbled:
+            return GarbledInput(f"{self.location}: {cause}. Any of its pages may be garbled: fetch it again")
+        return DamagedInput(f"{self.location}: {cause}")

@@ -7,6 +7,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cs336_data.formats.columns import rows_of
 from cs336_data.formats.pages import MAX_PAGE_BYTES, Damage, Page, ReadOptions, valid_utf8
 from cs336_data.formats.parquet_blocks import largest_block, row_groups
 from cs336_data.formats.rows import no_text_field, page_of_row
@@ -14,7 +15,8 @@ from cs336_data.formats.rows import no_text_field, page_of_row
 MAX_BLOCK_BYTES = 384 << 20
 BATCH_BYTES, BATCH_ROWS = 128 << 20, 1024
 RUN_COLUMNS = {"id", "url", "text", "metadata"}
-TEXT_TYPES = ("string", "large_string", "string_view", "binary", "large_binary", "binary_view", "null")
+STRING_TYPES = ("string", "large_string", "string_view")
+TEXT_TYPES = (*STRING_TYPES, "binary", "large_binary", "binary_view", "null")
 FAULTS = (pa.ArrowException, OSError, ValueError, OverflowError, TypeError)
 
 
@@ -25,8 +27,9 @@ def parquet_pages(file: BinaryIO, options: ReadOptions, damage: Damage) -> Itera
         groups = row_groups(file)
     except FAULTS as error:
         raise damage.error(f"the Parquet file is cut short or corrupt ({_cause(error)})") from error
-    from_run = PurePath(damage.location).parent.name == "documents" and set(types) >= RUN_COLUMNS
-    from_run = from_run and all(str(types[name]) in TEXT_TYPES[:3] for name in ("url", "metadata"))
+    if not table.metadata.num_rows and (not groups or options.text_field not in types):
+        return
+    from_run = _is_from_run(damage.location, types)
     text_field = "text" if from_run else options.text_field
     if options.all_text and (text_field not in types or pa.types.is_nested(types[text_field])):
         text_field, types[""] = "", pa.null()
@@ -35,8 +38,8 @@ def parquet_pages(file: BinaryIO, options: ReadOptions, damage: Damage) -> Itera
     text_type = types[text_field]
     if str(text_type.value_type if pa.types.is_dictionary(text_type) else text_type) not in TEXT_TYPES:
         raise damage.error(f"the column {text_field!r} holds {str(text_type)!r}, not strings")
-    if len(types) < len(table.schema_arrow):
-        raise damage.error("two columns have the same name")
+    if text_field and table.schema_arrow.names.count(text_field) > 1:
+        raise damage.error(f"two columns have the name {text_field!r}")
     count = 0
     for group, entry in enumerate(groups):
         try:
@@ -48,11 +51,21 @@ def parquet_pages(file: BinaryIO, options: ReadOptions, damage: Damage) -> Itera
             damage.note(f"row group {group + 1} cannot be read ({_cause(error)})")
 
 
+def _is_from_run(location: str, types: dict[str, pa.DataType]) -> bool:
+    """Whether this is a file of a run's documents, whose `metadata` already holds a row's other fields."""
+    return (
+        PurePath(location.partition("::")[0]).parent.name == "documents"
+        and set(types) == RUN_COLUMNS
+        and pa.types.is_integer(types["id"])
+        and all(str(types[name]) in STRING_TYPES for name in ("url", "metadata"))
+    )
+
+
 def _batches(table: pq.ParquetFile, group: int, largest: int) -> Iterator[pa.RecordBatch]:
-    """Each within the size limit of a page, or else a single row."""
-    # No value is larger than its block, but every row can repeat one value.
+    """The rows of a group in batches, each of a single row or within the size limit of a page."""
     if largest > MAX_BLOCK_BYTES:
         raise ValueError(f"it has a block of {largest >> 20:,} MiB, and the limit is {MAX_BLOCK_BYTES >> 20} MiB")
+    # Through a dictionary, every row can hold a value as large as the largest block.
     for batch in table.iter_batches(min(BATCH_BYTES // (largest + 1) + 1, BATCH_ROWS), [group], use_threads=False):
         if batch.nbytes <= MAX_PAGE_BYTES:
             yield batch
@@ -65,14 +78,9 @@ def _pages(batch: pa.RecordBatch, first: int, text_field: str, from_run: bool) -
         yield Page(first, "", b"", problem="too_large")
         return
     texts = batch[text_field].cast(pa.large_binary()).to_pylist() if text_field else [None] * len(batch)
-    columns = {
-        # Python's own times have no nanoseconds.
-        name: (column.cast(pa.string()) if pa.types.is_temporal(column.type) else column).to_pylist()
-        for name, column in zip(batch.schema.names, batch.columns, strict=True)
-        if name != text_field
-    }
-    for row, text in enumerate(texts):
-        fields, text = {name: column[row] for name, column in columns.items()}, valid_utf8(text or b"")
+    others = batch.remove_column(batch.schema.get_field_index(text_field)) if text_field else batch
+    for row, fields in enumerate(rows_of(others.schema.names, others.columns, len(batch))):
+        text = valid_utf8(texts[row] or b"")
         if from_run:
             yield Page(first + row, fields["url"] or "", text, "", fields["metadata"] or "")
         else:
@@ -80,7 +88,7 @@ def _pages(batch: pa.RecordBatch, first: int, text_field: str, from_run: bool) -
 
 
 def _cause(error: Exception) -> str:
-    """Arrow reports corrupt data as an OSError too. Only the system's own have a number, and those are no damage."""
+    """The message of an error that corrupt data caused. Arrow's are OSErrors too, but without an errno."""
     if isinstance(error, MemoryError) or getattr(error, "errno", None):
         raise error
     return ascii(str(error).strip()[:200])[1:-1]

@@ -1,4 +1,4 @@
-"""The sizes of Parquet blocks ("pages" in its specification), which Arrow decompresses whole and does not tell.
+"""The sizes of Parquet blocks ("pages" in its specification), which Arrow decompresses whole but does not report.
 
 The footer and each block's header are structs in Thrift's compact encoding, whose fields go by number. Arrow could give
 the footer's part, but its `RowGroupMetaData.column` aborts the process on some corrupt files.

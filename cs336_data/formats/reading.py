@@ -5,13 +5,14 @@ import tempfile
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from cs336_data.formats.decoding import not_utf8, text_of, without_mark
+from cs336_data.formats.decoding import not_utf8, text_pages, without_mark
 from cs336_data.formats.pages import DEFAULT_OPTIONS, MAX_PAGE_BYTES, Damage, Page, ReadOptions
 from cs336_data.formats.responses import BINARY_START, html_text, looks_like_html
 from cs336_data.formats.streams import chunks_of, is_http, is_url, open_binary, peek
 from cs336_data.formats.warc import Record, records_of, warc_pages
 
 HEAD_BYTES = 4096
+ARC_START = re.compile(rb"filedesc://|\S+://\S+ [\d.]+ \d{14} [^\n]* \d+\r?\nHTTP/")
 MAX_COPY_BYTES = 8 << 30
 COMPRESSION_SUFFIX = re.compile(r"\.(gz|gzip|zst|zstd|xz|bz2)$")
 FORMAT_BY_SUFFIX = {
@@ -27,7 +28,7 @@ FORMAT_BY_SUFFIX = {
 def read_pages(location: str, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Page]:
     """Every whole page of a file or URL, in bounded memory.
 
-    If the file is damaged, `DamagedInput` follows the last page. Any other error, such as the network's, may pass.
+    If the file is damaged, `DamagedInput` follows the last page. Other errors, such as the network's, are not damage.
     """
     location = str(location)
     damage = Damage(location)
@@ -41,8 +42,10 @@ def read_pages(location: str, options: ReadOptions = DEFAULT_OPTIONS) -> Iterato
             yield from jsonl_pages(chunks, options, damage)
         elif kind == "Parquet":
             yield from _parquet_pages(file, chunks, options, damage)
-        else:
-            yield _single_page(kind, chunks, options, damage)
+        elif kind == "HTML":
+            yield _html_page(chunks, options, damage)
+        elif kind == "text":
+            yield from text_pages(chunks, damage)
     damage.raise_if_any()
 
 
@@ -52,7 +55,7 @@ def read_records(location: str) -> Iterator[Record]:
     damage = Damage(location)
     with open_binary(location) as file:
         kind, chunks = _identify(file, damage)
-        if kind != "WARC":
+        if kind not in ("WARC", "empty"):
             raise damage.error(f"this is {kind}, not a WARC, WET or WAT file")
         yield from records_of(chunks, damage)
     damage.raise_if_any()
@@ -64,10 +67,11 @@ def _identify(file: BinaryIO, damage: Damage) -> tuple[str, Iterator[bytes]]:
     name, compressed = COMPRESSION_SUFFIX.subn("", name.lower())
     named = FORMAT_BY_SUFFIX.get(name.rpartition(".")[2])
     start = head.lstrip()[:HEAD_BYTES]
-    if not start and len(head) < HEAD_BYTES:
-        damage.raise_if_any()
-        raise damage.error("the file is empty")
-    if re.match(rb"WARC/\d", start):
+    if start.rstrip() in (b"", b"[]") and len(head) < HEAD_BYTES:
+        return "empty", iter(())
+    if ARC_START.match(start):
+        raise damage.error("this is an ARC file, which is not read: convert it with `warcio recompress IN OUT.warc.gz`")
+    if re.match(rb"(?i)WARC/\d+\.\d+[ \t]*[\r\n]", start):
         return "WARC", chunks
     if head.startswith(b"PAR1") and (named == "Parquet" or b"\0" in start):
         return "Parquet", chunks
@@ -87,12 +91,12 @@ def _identify(file: BinaryIO, damage: Damage) -> tuple[str, Iterator[bytes]]:
     return named or ("WARC" if damage.count and b"WARC/1." in head else "text"), chunks
 
 
-def _single_page(kind: str, chunks: Iterator[bytes], options: ReadOptions, damage: Damage) -> Page:
+def _html_page(chunks: Iterator[bytes], options: ReadOptions, damage: Damage) -> Page:
     data, _ = peek(chunks, MAX_PAGE_BYTES + 1)
     damage.raise_if_any()
     if len(data) > MAX_PAGE_BYTES:
         return Page(0, "", b"", problem="too_large")
-    text, problem = html_text(data, options) if kind == "HTML" else (text_of(data, damage).encode(), "")
+    text, problem = html_text(data, options)
     return Page(0, "", text, problem=problem)
 
 

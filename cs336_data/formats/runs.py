@@ -12,12 +12,20 @@ MARKER, SUMMARY = ".cs336-data", "summary.json"
 TABLES = ("ledger", "documents", "sample")
 
 
+def parse_summary(data: bytes) -> dict[str, Any] | None:
+    """None unless one of our runs wrote it. Other programs also write a summary.json with a format version."""
+    try:
+        summary = json.loads(data)
+        return summary if type(summary["format_version"]) is int and summary["versions"]["cs336-data"] else None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+
+
 def _summary_of(folder: Path) -> dict[str, Any] | None:
     try:
-        summary = json.loads((folder / SUMMARY).read_bytes())
-    except (OSError, ValueError):
+        return parse_summary((folder / SUMMARY).read_bytes())
+    except OSError:
         return None
-    return summary if isinstance(summary, dict) and "format_version" in summary else None
 
 
 def is_run(folder: Path) -> bool:
@@ -40,11 +48,18 @@ def read_summary(run: Path, *, needs: tuple[str, ...] = ()) -> dict[str, Any]:
     """The summary of a finished run, in which no file of the tables named by `needs` may be missing."""
     if (summary := _summary_of(run)) is None:
         raise UsageError(f"{run}: not a finished run (it has no readable {SUMMARY})")
+    check_whole(run, summary, {table: len(files_of(run, table)) for table in needs})
+    return summary
+
+
+def check_whole(run: Path | str, summary: dict[str, Any], found: dict[str, int]) -> None:
+    """Refuse a run of a newer format, or one whose tables do not hold as many files as it wrote."""
     if summary["format_version"] > FORMAT_VERSION:
         raise DataError(
             f"{run}: written in format {summary['format_version']} by a newer cs336-data; upgrade to read it"
         )
     for table, written in summary.get("files", {}).items():
-        if table in needs and (found := len(files_of(run, table))) != written:
-            raise DataError(f"{run / table}: it holds {found} files where the run wrote {written}. Repeat the run")
-    return summary
+        if found.get(table, written) != written:
+            raise DataError(
+                f"{run}/{table}: it holds {found[table]} files where the run wrote {written}. Repeat the run"
+            )

@@ -7,12 +7,13 @@ import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import mmh3
 
 from cs336_data.core.errors import DataError, UsageError
 from cs336_data.formats.decoding import read_text
-from cs336_data.formats.runs import MARKER, files_of, is_run, read_summary
+from cs336_data.formats.runs import MARKER, SUMMARY, check_whole, files_of, is_run, parse_summary, read_summary
 from cs336_data.formats.streams import filesystem_of, is_http, is_url
 
 COMMON_CRAWL = "https://data.commoncrawl.org/"
@@ -28,7 +29,7 @@ class Source:
     location: str
     """An absolute path or a URL."""
     size: int
-    """Bytes as stored; 0 where that is not known without asking for each file of a list."""
+    """Bytes as stored; 0 where that is not known without a request, as for Common Crawl's files in a list."""
     fingerprint: int
     """64 bits, distinct among the sources of a run. A local file keeps its own when it is moved or renamed."""
     stamp: str
@@ -68,7 +69,7 @@ def _is_list(name: str) -> bool:
 
 
 def _is_wanted(name: str) -> bool:
-    """In a folder, a list of paths is the index of the files beside it, not a request to fetch them all."""
+    """Whether a file in a folder is an input. A list of paths there only describes the files beside it."""
     return not (name.startswith(".") or name.endswith(".part") or name == "_SUCCESS" or _is_list(name))
 
 
@@ -78,14 +79,25 @@ def _fixed_folder(pattern: str) -> str:
 
 
 def _listed(location: str) -> Iterator[tuple[object, Source]]:
-    """Published crawl files never change, so a list of 100,000 costs no requests."""
+    """Common Crawl's files never change, there or on a mirror, so they cost no requests. Any other is looked up."""
+    from multiprocessing.pool import ThreadPool
+
+    others: dict[str, None] = {}
     for number, line in enumerate(map(str.strip, read_text(location).split("\n")), 1):
         if not line or line.startswith("#"):
             continue
         if not is_url(line) and re.search(r"[\s<>]", line):
             raise UsageError(f"{location}: line {number} is neither a URL nor a Common Crawl path: {line[:80]!r}")
         url = line if is_url(line) else COMMON_CRAWL + line.lstrip("/")
-        yield url, Source(url, 0, _hash(url.encode()), "listed")
+        if url.startswith(COMMON_CRAWL) or "/crawl-data/" in url:
+            yield url, Source(url, 0, _hash(url.encode()), "listed")
+        else:
+            others[url] = None
+    with ThreadPool(MAX_CONNECTIONS) as pool:
+        for url, matches in zip(others, pool.imap(lambda url: list(_looked_up(url)), others), strict=True):
+            if not matches:
+                raise UsageError(f"{location}: no input file matches {url}")
+            yield from matches
 
 
 def _local(pattern: str, skip: Path | None) -> Iterator[tuple[object, Source]]:
@@ -121,7 +133,7 @@ def _walk(folder: Path, walked: set[Path]) -> Iterator[Path]:
     for path in folder.iterdir():
         if _is_wanted(path.name):
             if path.is_dir():
-                # A run is an input only when it is named: one kept beside the inputs would feed the next.
+                # A run is an input only when it is named: otherwise an output kept beside the inputs would be read.
                 if not (is_run(path) or (path / MARKER).exists()):
                     yield from _walk(path, walked)
             elif path.is_file() or not path.exists():  # A broken link is a missing input, and must be named.
@@ -144,9 +156,11 @@ def _local_source(path: Path) -> tuple[object, Source]:
 
 
 def _remote(url: str) -> Iterator[tuple[object, Source]]:
-    if _is_list(url):
-        yield from _listed(url)
-    elif is_http(url):
+    return _listed(url) if _is_list(url) else _looked_up(url)
+
+
+def _looked_up(url: str) -> Iterator[tuple[object, Source]]:
+    if is_http(url):
         from cs336_data.core.http import describe
 
         size, validator = describe(url)
@@ -166,17 +180,27 @@ def _in_filesystem(url: str) -> Iterator[tuple[object, Source]]:
     if filesystem.isfile(root):
         entries = {root: filesystem.info(root)}
     else:
-        if filesystem.isfile(summary := f"{root}/summary.json") and b'"format_version"' in filesystem.cat(summary):
-            root += "/documents/*.parquet"
         listing = filesystem.glob(root, detail=True) if glob.has_magic(root) else filesystem.find(root, detail=True)
-        depth = len(PurePosixPath(_fixed_folder(root)).parts)
-        entries = {
-            name: entry
-            for name, entry in listing.items()
-            if entry["type"] == "file" and all(map(_is_wanted, PurePosixPath(name).parts[depth:]))
-        }
+        files = {name: entry for name, entry in listing.items() if entry["type"] == "file"}
+        entries = {name: files[name] for name in _inputs_among(filesystem, root, list(files))}
     _, chained, container = url.partition("::")
     for name, entry in entries.items():
         location = filesystem.unstrip_protocol(name) + chained + container
         stamp = " ".join(str(entry[field]) for field in ("size", *STAMP_FIELDS, "CRC") if field in entry)
         yield location, Source(location, entry["size"] or 0, _hash(location.encode()), stamp)
+
+
+def _inputs_among(filesystem: Any, root: str, names: list[str]) -> list[str]:
+    """The inputs in a remote listing, by the rules for a local folder."""
+    top = PurePosixPath(_fixed_folder(root))
+    paths = {PurePosixPath(name): name for name in names}
+    summaries = {path.parent: parse_summary(filesystem.cat_file(paths[path])) for path in paths if path.name == SUMMARY}
+    wanted = [path for path in paths if all(map(_is_wanted, path.parts[len(top.parts) :]))]
+    if not glob.has_magic(root) and (summary := summaries.get(top)):
+        documents = [paths[path] for path in wanted if path.parent == top / "documents" and path.suffix == ".parquet"]
+        check_whole(filesystem.unstrip_protocol(root), summary, {"documents": len(documents)})
+        return documents
+    runs = {folder for folder, summary in summaries.items() if summary}
+    runs |= {path.parent.parent for path in paths if path.parent.name == MARKER}
+    runs.discard(top)
+    return [paths[path] for path in wanted if runs.isdisjoint(path.parents)]

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -16,12 +16,16 @@ from cs336_data.formats.pages import MAX_SKIPPED_BYTES, Damage
 # Small, since a decompressor copies the input left over after each member, and a member is often one page.
 READ_BYTES = 16 << 10
 CHUNK_BYTES = 64 << 10
-# This much of a member is held back until its checksum has passed.
-HELD_BYTES = 4 << 20
-# A corrupt member can run on into the next ones, so the search for them starts this many reads back.
+# This much of a member is held back until its checksum has passed: more than a record of Common Crawl.
+HELD_BYTES = 6 << 20
+# A decompressor may read past the end of a corrupt member, so the search for the next starts this many reads back.
 READS_KEPT = 6
-# Stands where corrupt data was left out, so that no line or record can be glued together across the hole.
+# Takes the place of corrupt data. It spoils the line or record that it falls in, so two halves never pass as one.
 HOLE = b"\0\n"
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+# A .warc.zst may open with a skippable frame of the dictionary, plain or compressed, that its other frames need.
+DICTIONARY_FRAME = re.compile(rb"(?s)\x5d\x2a\x4d\x18(....)(?:\x37\xa4\x30\xec|\x28\xb5\x2f\xfd)")
+MAX_DICTIONARY_BYTES = 32 << 20
 
 
 class Codec(NamedTuple):
@@ -72,21 +76,41 @@ def codec_of(head: bytes) -> Codec | None:
         gzip = partial(igzip_lib.IgzipDecompressor, igzip_lib.DECOMP_GZIP)
         return Codec("gzip", b"\x1f\x8b\x08", gzip, igzip_lib.IsalError)  # type: ignore[arg-type]
     if re.match(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", head):
-        if sys.version_info >= (3, 14):
-            from compression import zstd
-        else:
-            from backports import zstd
-
-        return Codec("zstd", b"\x28\xb5\x2f\xfd", zstd.ZstdDecompressor, zstd.ZstdError)
+        return _zstd()
     if head.startswith(b"\xfd7zXZ\0"):
         import lzma
 
         return Codec("xz", b"\xfd7zXZ\0", partial(lzma.LZMADecompressor, lzma.FORMAT_XZ, 256 << 20), lzma.LZMAError)
-    if re.match(rb"BZh[1-9]1AY&SY", head):
+    if re.match(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", head):  # A first block, or the end of an empty file.
         import bz2
 
         return Codec("bzip2", b"BZh", bz2.BZ2Decompressor, OSError)
     return None
+
+
+def _zstd(dictionary: bytes = b"") -> Codec:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+
+    decompressor = partial(zstd.ZstdDecompressor, zstd.ZstdDict(dictionary) if dictionary else None)
+    return Codec("zstd", ZSTD_MAGIC, decompressor, zstd.ZstdError)
+
+
+def _zstd_with_dictionary(blocks: Iterator[bytes], size: int, damage: Damage) -> tuple[Codec, Iterator[bytes]]:
+    head, blocks = peek(blocks, 8 + min(size, MAX_DICTIONARY_BYTES))
+    dictionary, plain = head[8 : 8 + size], _zstd()
+    try:
+        if dictionary.startswith(ZSTD_MAGIC):
+            dictionary = plain.decompressor().decompress(dictionary, MAX_DICTIONARY_BYTES + 1)
+        if max(size, len(dictionary)) > MAX_DICTIONARY_BYTES:
+            raise damage.error(f"its zstd dictionary is over the limit of {MAX_DICTIONARY_BYTES >> 20} MiB")
+        codec = _zstd(dictionary)
+        codec.decompressor()  # A corrupt dictionary fails only when it is first used.
+    except (plain.error, ValueError) as error:
+        raise damage.error(f"its zstd dictionary is corrupt ({error})") from error
+    return codec, blocks
 
 
 def peek(chunks: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
@@ -101,13 +125,16 @@ def peek(chunks: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
 def chunks_of(file: BinaryIO, damage: Damage) -> Iterator[bytes]:
     """A file's content, decompressed if need be. No chunk is empty."""
     head, blocks = peek(iter(partial(file.read, READ_BYTES), b""), 16)
-    if codec := codec_of(head):
+    codec = codec_of(head)
+    if frame := DICTIONARY_FRAME.match(head):
+        codec, blocks = _zstd_with_dictionary(blocks, int.from_bytes(frame[1], "little"), damage)
+    if codec:
         return decompress(blocks, codec, damage)
     return chain([head] if head else [], iter(partial(file.read, CHUNK_BYTES), b""))
 
 
 def decompress(blocks: Iterator[bytes], codec: Codec, damage: Damage) -> Iterator[bytes]:
-    """All that can be trusted of a series of members: a cut one up to the cut, and a corrupt one not at all.
+    """The content of a series of members. A cut member is read up to the cut, and a corrupt one is left out.
 
     The libraries' file objects lose their read-ahead on an error, and cannot go on to the next member.
     """
@@ -122,6 +149,7 @@ def decompress(blocks: Iterator[bytes], codec: Codec, damage: Damage) -> Iterato
             try:
                 chunk = decompressor.decompress(block, CHUNK_BYTES)
             except codec.error as error:
+                damage.garbled |= size > sum(map(len, held))
                 held, fault = [], f"the {codec.name} data is corrupt ({error})"
                 break
             if chunk:
@@ -145,6 +173,7 @@ def decompress(blocks: Iterator[bytes], codec: Codec, damage: Damage) -> Iterato
         yield from held
         if fault:
             block, in_hole = _from_next(codec.magic, b"".join(fed)[1:], blocks), True
+            damage.end_lost = not block
             if block:
                 yield HOLE
         else:
@@ -160,7 +189,7 @@ def _from_next(magic: bytes, block: bytes, blocks: Iterator[bytes]) -> bytes:
 
 
 class Buffer:
-    """A window on a stream, for parsers that work on `data` from `at` and ask for more only when they must."""
+    """The unread part of a stream is `data[at:]`, and then the chunks that `fill` has not yet taken."""
 
     def __init__(self, chunks: Iterator[bytes], damage: Damage) -> None:
         self.chunks, self.damage = chunks, damage
@@ -171,7 +200,7 @@ class Buffer:
         missing = size - (len(self.data) - self.at)
         if missing > 0 and not self.ended:
             parts = [self.data[self.at :]] if self.at < len(self.data) else []
-            # Taking at least as much as is copied keeps the copying linear.
+            # At least double the unread data, or filling it bit by bit would take quadratic time.
             wanted = max(missing, size - missing)
             while wanted > 0 and (chunk := next(self.chunks, b"")):
                 parts.append(chunk)
@@ -201,3 +230,21 @@ class Buffer:
                 break
         passed, self.at = passed + found - self.at, found
         return passed
+
+
+def split_at(marker: bytes, chunks: Iterator[bytes], limit: int, damage: Damage) -> Iterator[tuple[bytes | None, bool]]:
+    """Each piece of a stream, or None for one over `limit` bytes, and whether a marker ended it."""
+    buffer = Buffer(chunks, damage)
+    while buffer.fill(1):
+        size = buffer.find(marker, limit)
+        if size >= 0:
+            end = buffer.data.rfind(marker, buffer.at, buffer.at + max(size + len(marker), min(limit, 1 << 20)))
+            yield from zip(buffer.data[buffer.at : end].split(marker), repeat(True))
+            buffer.at = end + len(marker)
+        elif len(buffer.data) - buffer.at <= limit:
+            yield buffer.data[buffer.at :], False
+            return
+        else:
+            buffer.skip_to(marker)
+            yield None, buffer.at < len(buffer.data)
+            buffer.at = min(buffer.at + len(marker), len(buffer.data))

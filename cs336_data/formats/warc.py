@@ -1,6 +1,6 @@
 """WARC records, which also make up WET and WAT files: reading, writing, and turning them into pages.
 
-FastWARC passes over cut files and wrong lengths in silence, and cannot go on after an error, so this parses by itself.
+The parser is our own, because FastWARC does not report cut files or wrong lengths and cannot go on after an error.
 """
 
 import re
@@ -12,17 +12,23 @@ from typing import BinaryIO, NamedTuple
 import mmh3
 
 from cs336_data.formats.pages import DEFAULT_OPTIONS, MAX_PAGE_BYTES, Damage, Page, ReadOptions, valid_utf8
-from cs336_data.formats.responses import fields_of, html_text, response_text
+from cs336_data.formats.responses import MAX_HEADER_BYTES, fields_of, html_text, response_text
 from cs336_data.formats.streams import Buffer
 
-START = b"WARC/1."
+START = b"WARC/"
 END = b"\r\n\r\n"
 BLANK_LINES = re.compile(rb"[\r\n]*")
-MAX_HEADER_BYTES = 1 << 20
-# One pass picks out the four fields that every page needs. It cannot fail after the first line, so never backtracks.
+# Picks out the four fields that every page needs, and then the blank line that ends the header. Lines may end in a bare
+# line feed, and a value may go on in indented lines. All after the version is optional, so a match takes linear time.
 HEADER = re.compile(
-    rb"WARC/1\.\d(?=\r\n)(?:\r\n(?:(?i:WARC-(?:Type:[ \t]*(\w*)|Target-URI:([^\r]*)"
-    rb"|Identified-Content-Language:([^\r]*))|Content-Length:[ \t]*(\d{1,18}))|)[^\r]*)*"
+    rb"""(?ix) (WARC/\d+\.\d+ [ \t\r]*+ (?=\n)
+    (?: \n (?: WARC- (?: Type %(colon)b (\w*)
+                       | Target-URI %(colon)b (%(value)b)
+                       | Identified-Content-Language %(colon)b (%(value)b) )
+             | Content-Length %(colon)b (\d{1,18})
+             | (?! [ \t\r]*+ \n ) ) .*+ )* )
+    (\n [ \t\r]*+ \n)?"""
+    % {b"colon": rb"[ \t]*+:(?:\r?\n(?=[ \t]++\S)|[ \t]++)*+", b"value": rb".*+(?:\n[ \t]++\S.*+)*+"}
 )
 CONTENT_TYPES = {
     "conversion": "text/plain",
@@ -50,37 +56,79 @@ class Record(NamedTuple):
 
 def records_of(chunks: Iterator[bytes], damage: Damage) -> Iterator[Record]:
     """The whole records of a stream. After a fault, reading goes on at the next one."""
-    buffer, count = Buffer(chunks, damage), 0
+    buffer, count, standard_ends = Buffer(chunks, damage), 0, True
     while buffer.fill(1):
         if buffer.data[buffer.at] in b"\r\n":
             buffer.at = BLANK_LINES.match(buffer.data, buffer.at).end()  # type: ignore[union-attr]
             continue
         count += 1
-        head_size = buffer.find(END, MAX_HEADER_BYTES)
-        header = HEADER.match(buffer.data, buffer.at, buffer.at + head_size) if head_size > 0 else None
-        if header is None or header[4] is None:
-            cut = head_size < 0 and buffer.ended and START.startswith(buffer.data[buffer.at : buffer.at + len(START)])
-            damage.note(f"record {count} is cut short" if cut else f"record {count} has no valid WARC header")
-            # Of several starts before one blank line, only the last can be a record's.
-            searched = buffer.at + (head_size if head_size >= 0 else MAX_HEADER_BYTES)
-            buffer.at = max(buffer.data.rfind(START, buffer.at, searched), buffer.at + 1)
-            buffer.skip_to(START)
+        header = HEADER.match(buffer.data, buffer.at, buffer.at + MAX_HEADER_BYTES)
+        if header is None or header[6] is None:
+            header = _header_across_chunks(buffer)
+        if header is None or header[5] is None or header[6] is None:
+            damage.note(f"record {count} {_skip_bad_header(buffer, header)}")
             continue
-        kind, url, languages, digits = header.groups(b"")
-        head, size = header[0], int(digits)
-        buffer.at += head_size + len(END)
+        head, kind, url, languages, digits, blank_line = header.groups(b"")
+        head, size, buffer.at = head.rstrip(b"\r"), int(digits), header.end()
         if size > MAX_PAGE_BYTES:
-            body, whole = None, buffer.skip_to(END + START) in (size, size + len(END))
+            end = END if b"\r" in blank_line else b"\n\n"
+            body, whole = None, buffer.skip_to(end + START) in (size, size + len(end))
         elif whole := buffer.fill(size + len(END)) and buffer.data.startswith(END, buffer.at + size):
             body = buffer.data[buffer.at : buffer.at + size]
             buffer.at += size + len(END)
+        elif whole := _ends_loosely(buffer, size):
+            body = buffer.data[buffer.at : buffer.at + size]
+            buffer.at += size
+            # If the file's other records end as they should, a last one that does not was cut.
+            if standard_ends and b"\r" in blank_line and not buffer.fill(len(END)):
+                damage.note(f"the file is cut short after record {count}")
+            standard_ends = False
         if whole:
-            address = url.decode(errors="replace").strip(" \t<>")
-            yield Record(kind.decode().lower(), address, languages.decode("latin-1").strip(), head, body)
+            yield Record(kind.decode().lower(), _address(url), languages.decode("latin-1").strip(), head, body)
         else:
             buffer.skip_to(START)
             cause = "has a wrong Content-Length" if buffer.fill(1) else "is cut short, or its Content-Length is wrong"
             damage.note(f"record {count} {cause}")
+
+
+def _header_across_chunks(buffer: Buffer) -> re.Match[bytes] | None:
+    """Read on until the header's blank line is in the buffer, or it is clear that there is none."""
+    buffer.fill(32)
+    while header := HEADER.match(buffer.data, buffer.at, buffer.at + MAX_HEADER_BYTES):
+        unread = len(buffer.data) - buffer.at
+        if header[6] or unread >= MAX_HEADER_BYTES or buffer.ended:
+            break
+        buffer.fill(unread + 1)
+    return header
+
+
+def _skip_bad_header(buffer: Buffer, header: re.Match[bytes] | None) -> str:
+    """Move to where the next record may start, and say what was wrong."""
+    starts_well = START.startswith(buffer.data[buffer.at : buffer.at + len(START)])
+    cut = starts_well and buffer.ended and (header[6] is None if header else len(buffer.data) - buffer.at < 32)
+    # If the header holds several version lines, only the last can start a record.
+    buffer.at = max(buffer.data.rfind(START, buffer.at, header.end() if header else buffer.at), buffer.at + 1)
+    buffer.skip_to(START)
+    return "is cut short" if cut else "has no valid WARC header"
+
+
+def _ends_loosely(buffer: Buffer, size: int) -> bool:
+    """Whether a body is followed by any number of line ends, as old writers left, and then a record or nothing."""
+    buffer.fill(size + 64)
+    end = buffer.at + size
+    following = buffer.data[end : end + 64].lstrip(b"\r\n")
+    at_boundary = HEADER.match(following) or (buffer.ended and end <= len(buffer.data) and not following)
+    return bool(at_boundary) and buffer.data.find(END + START, buffer.at, end) < 0
+
+
+def _address(value: bytes) -> str:
+    """Old crawlers wrote URLs in Latin-1, with spaces, or between angle brackets."""
+    value = value.strip(b" \t\r<>")
+    try:
+        url = value.decode()
+    except UnicodeDecodeError:
+        url = value.decode("latin-1")
+    return re.sub(r"\s*\n", "", url).replace(" ", "%20") if " " in url or "\n" in url else url
 
 
 def page_of(record: Record, options: ReadOptions = DEFAULT_OPTIONS, *, number: int = 0) -> Page | None:
@@ -93,24 +141,25 @@ def page_of(record: Record, options: ReadOptions = DEFAULT_OPTIONS, *, number: i
     if body is None:
         text, problem = b"", "too_large"
     elif kind == "response":
-        text, problem = response_text(body, options, truncated="warc-truncated" in record.headers)
+        text, problem = response_text(body, options)
     else:
         text, problem = html_text(body, options, content_type=record.headers.get("content-type", ""))
     return Page(number, url, text, languages, "", problem)
 
 
 def warc_pages(chunks: Iterator[bytes], options: ReadOptions, damage: Damage) -> Iterator[Page]:
-    count, has_metadata = 0, False
+    count, is_wat, kinds = 0, False, set()
     for record in records_of(chunks, damage):
         if page := page_of(record, options, number=count):
             yield page
             count += 1
-        elif record.kind == "metadata":
-            has_metadata = True
-    if not count and has_metadata:
+        else:
+            is_wat |= record.kind == "metadata" and (record.body or b"").startswith(b"{")
+            kinds.add(record.kind[:20] or "untyped")
+    if not count and is_wat:
         damage.note("this is a WAT file, which describes pages but holds no text: use the WET or WARC file")
-    elif not count and not damage.count:
-        damage.note("none of its WARC records is a page")
+    elif not count and not damage.count and kinds - {"warcinfo", "metadata", "resource"}:
+        damage.note(f"none of its WARC records is a page (types found: {', '.join(sorted(kinds)[:8])})")
 
 
 def write_record(

@@ -1,13 +1,13 @@
 """From input files to a trained and measured classifier: what `cs336-data train-classifier` does."""
 
 import heapq
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
 from cs336_data import c4, pii
@@ -160,7 +160,9 @@ def _check_counts(counts: Mapping[str, int], examples: Examples) -> None:
 
 
 def _label_of(page: Page, name: str) -> str:
-    value = orjson.loads(page.metadata or "{}").get(name)
+    value = json.loads(page.metadata or "{}").get(name)
     return (
-        "" if value is None else "_".join((value if isinstance(value, str) else orjson.dumps(value).decode()).split())
+        ""
+        if value is None
+        else "_".join((value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))).split())
     )

@@ -1,7 +1,9 @@
 """Choose files of Common Crawl, and download them."""
 
+import hashlib
 import re
 import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from multiprocessing.pool import ThreadPool
@@ -86,17 +88,34 @@ def _check(path: Path, name: str) -> None:
     damage.raise_if_any()
 
 
-def _destinations(urls: Sequence[str], out: Path) -> dict[Path, str]:
+def _name_of(url: str) -> str:
+    try:
+        name = PurePosixPath(urlsplit(url).path).name
+    except ValueError as error:
+        raise UsageError(f"{url}: {error}") from error
+    if not name or name.startswith("."):
+        raise UsageError(f"{url}: this does not end in a file name")
+    return name
+
+
+def _file_of(url: str) -> str:
+    """What a file's URLs share across mirrors of Common Crawl, and across signatures."""
+    return url.partition("?")[0].rpartition("/crawl-data/")[2]
+
+
+def _destinations(urls: Sequence[str], out: Path, stamps: set[str]) -> dict[Path, str]:
+    """A file keeps its name. If another has that name, in this call or an earlier one, it gets its own folder."""
+    names = {url: _name_of(url) for url in urls}
+    uses, earlier = Counter(names.values()), dict[str, set[str]]()
+    for url, _, state in (stamp.partition(" ") for stamp in stamps):
+        earlier.setdefault(state, set()).add(_file_of(url))
     destinations: dict[Path, str] = {}
-    for url in urls:
-        try:
-            name = PurePosixPath(urlsplit(url).path).name
-        except ValueError as error:
-            raise UsageError(f"{url}: {error}") from error
-        if not name or name.startswith("."):
-            raise UsageError(f"{url}: this does not end in a file name")
-        if (other := destinations.setdefault(out / name, url)) != url:
-            raise UsageError(f"{other} and {url} would both be saved as {name}; download them to different folders")
+    for url, name in names.items():
+        folder = re.sub(r"[^\w-]", "_", PurePosixPath(urlsplit(url).path).parent.name)[:60]
+        plain, apart = out / name, out / f"{folder}-{hashlib.sha256(url.encode()).hexdigest()[:12]}".lstrip("-") / name
+        owners = earlier.get(_stamp("", plain).lstrip(), set()) if plain.exists() else set()
+        is_free = _file_of(url) in owners if owners else uses[name] == 1
+        destinations[plain if is_free and plain not in destinations and not apart.exists() else apart] = url
     return destinations
 
 
@@ -126,7 +145,7 @@ def download_files(
     """Save each URL in `out` under its own file name. One failure stops no other file, and a later call resumes."""
     if not 1 <= connections <= MAX_CONNECTIONS:
         raise UsageError(f"connections must be from 1 to {MAX_CONNECTIONS}: Common Crawl blocks those who use more")
-    destinations, result = _destinations(urls, out), Downloads()
+    result = Downloads()
     log, stop, refused = out / ".downloaded", threading.Event(), threading.Event()
 
     def heed_stop(done: int, total: int) -> None:
@@ -140,6 +159,7 @@ def download_files(
         try:
             if _is_present(url, path, checked):
                 return path, "present"
+            path.parent.mkdir(exist_ok=True)
             http.download(url, path, verify=lambda part: _check(part, path.name), progress=heed_stop)
         except DataError as error:
             return path, error
@@ -149,6 +169,7 @@ def download_files(
     with exclusive(out / ".download.lock", out), ThreadPool(connections) as pool, log.open("a+", 1, "utf-8") as notes:
         notes.seek(0)
         checked, in_a_row = set(notes.read().splitlines()), 0
+        destinations = _destinations(urls, out, checked)
         try:
             for done, (path, outcome) in enumerate(pool.imap_unordered(get, destinations), 1):
                 if isinstance(outcome, DataError):

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from cs336_data.core.atomic import one_of
-from cs336_data.core.errors import DamagedInput
+from cs336_data.core.errors import DamagedInput, GarbledInput
 from cs336_data.core.kernels import mix
 from cs336_data.engine.tasks import Crashed, Done, Runner
 from cs336_data.formats import Page, ReadOptions, Source, read_pages
@@ -105,7 +105,7 @@ class ShardWriter:
 def _filter_input(
     folder: Path, source: Source, options: ReadOptions, filters: Mapping[str, Filter], sample_pages: int
 ) -> dict[str, Any]:
-    writer, sampler, damage = ShardWriter(folder), Sampler(sample_pages), list[str]()
+    writer, sampler, damage = ShardWriter(folder), Sampler(sample_pages), list[DamagedInput]()
     for pages in batches_of(_until_damage(_read_in_turn(source, options, folder.parent), damage)):
         batch = Batch(pages)
         sifted = batch.sift(filters)
@@ -120,8 +120,10 @@ def _filter_input(
         writer.add(rows, survivors.take(np.flatnonzero(kept)), sifted.texts, batch.texts.take(kept))
         sampler.offer(batch, ids, sifted.verdicts)
     writer.flush()
+    if damage and isinstance(damage[0], GarbledInput):
+        return {"shards": [], "damage": f"{damage[0]}. All of it is left out"}
     sampler.write(folder / "sample.parquet", filters)
-    return {"shards": writer.finished, "damage": "".join(damage)}
+    return {"shards": writer.finished, "damage": "".join(map(str, damage))}
 
 
 def _read_in_turn(source: Source, options: ReadOptions, shared: Path) -> Iterator[Page]:
@@ -131,8 +133,8 @@ def _read_in_turn(source: Source, options: ReadOptions, shared: Path) -> Iterato
         yield from read_pages(source.location, options)
 
 
-def _until_damage(pages: Iterable[Page], damage: list[str]) -> Iterator[Page]:
+def _until_damage(pages: Iterable[Page], damage: list[DamagedInput]) -> Iterator[Page]:
     try:
         yield from pages
     except DamagedInput as error:
-        damage.append(str(error))
+        damage.append(error)
