@@ -140,7 +140,7 @@ def test_streaming_keeps_to_common_crawls_limit(is_common_crawl, most, tmp_path,
         monkeypatch.setattr(filter_stage, "MAX_CONNECTIONS", 2)
         if is_common_crawl:
             monkeypatch.setattr(filter_stage, "COMMON_CRAWL", server.url)
-        urls = [server.serve(f"/{at}.txt", Reply(article(at).encode(), delay=1)) for at in range(4)]
+        urls = [server.serve(f"/crawl-data/{at}.txt", Reply(article(at).encode(), delay=1)) for at in range(4)]
         (tmp_path / "wet.paths").write_text("\n".join(urls))
         result = run(tmp_path / "wet.paths", tmp_path / "out", recipe="tokenize-only", workers=4)
     assert (server.most_waiting, result.summary["documents_out"]) == (most, 4)

@@ -1,5 +1,6 @@
 """Reading the text of targets and exclusions, and the fifth of a target that no fit may see."""
 
+import json
 import re
 from array import array
 from collections import Counter
@@ -8,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import orjson
 
 from cs336_data.core import assets, pins
 from cs336_data.core.errors import DamagedInput, DataError, UsageError
@@ -108,7 +108,7 @@ def read_reference(pinned: Sequence[str], options: ReadOptions, *, every_field: 
             pieces = page.text.decode().replace("\r\n", "\n").split(GPT2_END_TOKEN)
             texts, kind = [text for piece in pieces if (text := piece.strip())], ITEM
             if page.metadata and (every_field or not texts):
-                questions, answers = questions_and_answers(orjson.loads(page.metadata))
+                questions, answers = questions_and_answers(json.loads(page.metadata))
                 for part_kind, parts in ((ITEM, questions), (ANSWER, answers)):
                     for part in parts:
                         add(part, file, page.record, part_kind)
