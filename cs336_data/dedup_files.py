@@ -2,16 +2,15 @@
 
 import codecs
 import filecmp
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO
+from typing import IO, Literal
 
 import numpy as np
+from xopen import xopen
 
 from cs336_data.core.errors import DamagedInput, UsageError
 from cs336_data.core.groups import repeated
@@ -29,8 +28,6 @@ from cs336_data.minhash import (
 from cs336_data.text import BATCH_BYTES, NEWLINE, Texts, utf8
 
 Location = str | PathLike[str]
-ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-COMPRESSIONS = {".gz": "isal.igzip", ".bz2": "bz2", ".xz": "lzma", ".zst": ZSTD}
 
 
 def deduplicate_lines(input_files: Iterable[Location], output_directory: Location) -> None:
@@ -46,7 +43,7 @@ def deduplicate_lines(input_files: Iterable[Location], output_directory: Locatio
     with _staged(Path(output_directory)) as folder:
         for path in paths:
             with _open(folder / path.name, "wb") as file:
-                file.write(b"")  # Without a write, an empty .zst gets no frame and cannot be read.
+                getattr(file, "raw", file).write(b"")  # Past the buffer, or an empty .zst gets no frame and is invalid.
                 for lines in _lines_of(path):
                     file.write(lines.take(keep[start : start + len(lines)]).pack().data.data)
                     start += len(lines)
@@ -132,9 +129,11 @@ def _staged(output: Path) -> Iterator[Path]:
             file.replace(output / file.name)
 
 
-def _open(path: Path, mode: str) -> IO[bytes]:
-    module = COMPRESSIONS.get(path.suffix.lower())
-    return import_module(module).open(path, mode) if module else path.open(mode)
+def _open(path: Path, mode: Literal["rb", "wb"]) -> IO[bytes]:
+    extension = path.suffix.lower()[1:]
+    if extension not in ("gz", "bz2", "xz", "zst"):  # xopen would take a text that starts with "BZh" for bzip2.
+        return path.open(mode)
+    return xopen(path, mode, threads=0, format=extension)  # With threads, it does not notice a cut .zst.
 
 
 def _chunks_of(path: Path) -> Iterator[bytes]:
