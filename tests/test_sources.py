@@ -194,8 +194,8 @@ def test_only_our_own_runs_are_taken_for_runs(tmp_path, scheme):
     def found(folder):
         return [source.location.partition(f"{tmp_path}/")[2] for source in find_sources(f"{scheme}{tmp_path}/{folder}")]
 
-    assert found("") == found("theirs") == ["theirs/a.txt", "theirs/summary.json"]
-    assert found("ours") == ["ours/documents/0.parquet"]
+    assert found("") == found("theirs") == found("th*") == ["theirs/a.txt", "theirs/summary.json"]
+    assert found("ours") == found("o*") == ["ours/documents/0.parquet"]
     (tmp_path / "ours/documents/0.parquet").unlink()
     with pytest.raises(DataError, match="0 files where the run wrote 1"):
         found("ours")

@@ -5,6 +5,7 @@ import io
 import json
 import os
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 
 from cs336_data.core.errors import DamagedInput, DataError, UsageError
@@ -13,6 +14,8 @@ from cs336_data.formats.pages import MAX_TEXT_BYTES, Damage, Page
 from cs336_data.formats.streams import chunks_of, open_binary, peek, split_at
 
 END_OF_TEXT = b"<|endoftext|>"
+# A document is handled in blocks, since as one string or a list of lines it can take many times its size.
+BLOCK_BYTES = 1 << 20
 
 
 def without_mark(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -54,25 +57,30 @@ def text_pages(chunks: Iterator[bytes], damage: Damage) -> Iterator[Page]:
             continue
         if damage.end_lost and not ended:
             return
-        text = data if data.isascii() else _repaired(data)
+        text = _as_utf8(data)
         if text is None or b"\0" in text:
             damage.note(not_utf8(data, first_line=line))
-        elif text := _without_hidden_space(text):
+        elif text := _without_hidden_space(text.removeprefix(codecs.BOM_UTF8)):
             yield Page(count, "", text)
             count += 1
         line += data.count(b"\n")
 
 
-def _repaired(data: bytes) -> bytes | None:
-    """With stray bad bytes replaced, and without the byte order mark that joining files leaves inside."""
-    text = decode_utf8(data)
-    return None if text is None else text.encode().removeprefix(codecs.BOM_UTF8)
+def _as_utf8(data: bytes) -> bytes | None:
+    """With stray bad bytes replaced, or None if it is in another encoding."""
+    try:
+        for _ in codecs.iterdecode(iter(partial(io.BytesIO(data).read, BLOCK_BYTES), b""), "utf-8"):
+            pass
+    except UnicodeDecodeError:
+        text = decode_utf8(data)
+        return None if text is None else text.encode()
+    return data
 
 
 def _without_hidden_space(text: bytes) -> bytes:
     """With line feeds for line endings, and without spaces that end lines or blank lines at either end."""
     lines, trimmed = io.BytesIO(text), io.BytesIO()
-    while block := lines.read(1 << 20) + lines.readline():  # A list of all lines could take many times the text's size.
+    while block := lines.read(BLOCK_BYTES) + lines.readline():
         trimmed.write(b"\n".join([line.rstrip(b" \t") for line in block.splitlines()]) + b"\n")
     return trimmed.getvalue().strip(b"\n")
 

@@ -180,9 +180,7 @@ def _in_filesystem(url: str) -> Iterator[tuple[object, Source]]:
     if filesystem.isfile(root):
         entries = {root: filesystem.info(root)}
     else:
-        listing = filesystem.glob(root, detail=True) if glob.has_magic(root) else filesystem.find(root, detail=True)
-        files = {name: entry for name, entry in listing.items() if entry["type"] == "file"}
-        entries = {name: files[name] for name in _inputs_among(filesystem, root, list(files))}
+        entries = _entries_under(filesystem, root, is_glob=glob.has_magic(root))
     _, chained, container = url.partition("::")
     for name, entry in entries.items():
         location = filesystem.unstrip_protocol(name) + chained + container
@@ -190,13 +188,25 @@ def _in_filesystem(url: str) -> Iterator[tuple[object, Source]]:
         yield location, Source(location, entry["size"] or 0, _hash(location.encode()), stamp)
 
 
-def _inputs_among(filesystem: Any, root: str, names: list[str]) -> list[str]:
+def _entries_under(filesystem: Any, root: str, *, is_glob: bool) -> dict[str, Any]:
+    """The inputs that a remote folder or glob stands for, each with what the listing says of it."""
+    listing = filesystem.glob(root, detail=True) if is_glob else filesystem.find(root, detail=True)
+    files = {name: entry for name, entry in listing.items() if entry["type"] == "file"}
+    entries = {name: files[name] for name in _inputs_among(filesystem, root, list(files), is_glob)}
+    if is_glob and not root.endswith("**"):
+        for folder in listing.keys() - files.keys():
+            if _is_wanted(PurePosixPath(folder).name):
+                entries |= _entries_under(filesystem, folder, is_glob=False)
+    return entries
+
+
+def _inputs_among(filesystem: Any, root: str, names: list[str], is_glob: bool) -> list[str]:
     """The inputs in a remote listing, by the rules for a local folder."""
-    top = PurePosixPath(_fixed_folder(root))
+    top = PurePosixPath(_fixed_folder(root) if is_glob else root)
     paths = {PurePosixPath(name): name for name in names}
     summaries = {path.parent: parse_summary(filesystem.cat_file(paths[path])) for path in paths if path.name == SUMMARY}
     wanted = [path for path in paths if all(map(_is_wanted, path.parts[len(top.parts) :]))]
-    if not glob.has_magic(root) and (summary := summaries.get(top)):
+    if not is_glob and (summary := summaries.get(top)):
         documents = [paths[path] for path in wanted if path.parent == top / "documents" and path.suffix == ".parquet"]
         check_whole(filesystem.unstrip_protocol(root), summary, {"documents": len(documents)})
         return documents

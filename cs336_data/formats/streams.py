@@ -200,8 +200,8 @@ class Buffer:
         missing = size - (len(self.data) - self.at)
         if missing > 0 and not self.ended:
             parts = [self.data[self.at :]] if self.at < len(self.data) else []
-            # At least double the unread data, or filling it bit by bit would take quadratic time.
-            wanted = max(missing, size - missing)
+            # Growing by a chunk at a time would copy the unread data over and over.
+            wanted = max(missing, min(size - missing, 32 << 20))
             while wanted > 0 and (chunk := next(self.chunks, b"")):
                 parts.append(chunk)
                 wanted -= len(chunk)
@@ -224,7 +224,7 @@ class Buffer:
             passed += len(self.data) - kept - self.at
             self.at = len(self.data) - kept
             if passed > MAX_SKIPPED_BYTES:
-                raise self.damage.error(f"a record or line runs on for over {MAX_SKIPPED_BYTES >> 30} GiB")
+                raise self.damage.error(f"a record, line or document runs on for over {MAX_SKIPPED_BYTES >> 30} GiB")
             if not self.fill(kept + 1):
                 found = len(self.data)
                 break
@@ -242,7 +242,8 @@ def split_at(marker: bytes, chunks: Iterator[bytes], limit: int, damage: Damage)
             yield from zip(buffer.data[buffer.at : end].split(marker), repeat(True))
             buffer.at = end + len(marker)
         elif len(buffer.data) - buffer.at <= limit:
-            yield buffer.data[buffer.at :], False
+            rest, buffer.data = buffer.data[buffer.at :], b""
+            yield rest, False
             return
         else:
             buffer.skip_to(marker)

@@ -28,7 +28,7 @@ HEADER = re.compile(
              | Content-Length %(colon)b (\d{1,18})
              | (?! [ \t\r]*+ \n ) ) .*+ )* )
     (\n [ \t\r]*+ \n)?"""
-    % {b"colon": rb"[ \t]*+:(?:\r?\n(?=[ \t]++\S)|[ \t]++)*+", b"value": rb".*+(?:\n[ \t]++\S.*+)*+"}
+    % {b"colon": rb"[ \t]*+:(?:\r?\n(?=[ \t]++\S)|[ \t]++)*", b"value": rb".*+(?:\n[ \t]++\S.*+)*"}
 )
 CONTENT_TYPES = {
     "conversion": "text/plain",
