@@ -1,5 +1,6 @@
 import gzip
 import io
+import json
 import subprocess
 import sys
 from threading import Event
@@ -90,6 +91,36 @@ def test_a_folder_keeps_its_model(tmp_path):
     assert same_weights(load_model(tmp_path / "out", device="cpu"), model)
 
 
+def test_one_changed_token_stops_a_resume_and_an_older_record_still_resumes(tmp_path):
+    path, stop = write_tokens(tmp_path / "train.bin", seed=0, count=3_000_000), Event()
+    config = small_config(tmp_path, train_steps=24, eval_iterations=0, model_output=tmp_path / "out")
+    train(config, stop=stop, on_metric=lambda metric: stop.set())
+    tokens = np.memmap(path, "<u2", "r+")
+    tokens[5000] ^= 1  # Between two windows of the sample.
+    with pytest.raises(TrainerError, match="different run \\(now train_bin_sha256"):
+        train(config)
+    tokens[5000] ^= 1
+    record = json.loads((tmp_path / "out/run.json").read_text())
+    del record["settings"]["train_bin_sha256"], record["settings"]["valid_bin_sha256"]
+    (tmp_path / "out/run.json").write_text(json.dumps(record))
+    train(config, on_metric=(seen := []).append)
+    assert seen[0].step > 20
+
+
+@pytest.mark.parametrize("name", ["run.json", "metrics.jsonl", "learning_curve.png", "model_config.json"])
+def test_a_users_file_in_the_folder_is_not_overwritten(tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(TrainerError, match=name):
+        train(small_config(tmp_path, model_output=tmp_path))
+    assert (tmp_path / name).read_text() == "{}"
+
+
+def test_a_url_is_refused_as_the_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(TrainerError, match="cannot write to a URL"):
+        train(small_config(tmp_path, model_output="s3://bucket/x"))
+
+
 def drawn(tmp_path, ranks, **changes):
     np.arange(200, dtype="<u2").tofile(tmp_path / "counting.bin")
     tokens = TokenFile(tmp_path / "counting.bin", vocab_size=257, at_least=33)
@@ -152,8 +183,11 @@ def test_bad_token_files_stop_the_run_before_it_writes(tmp_path, which, content,
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("leak", [lambda t, v: v, lambda t, v: t + v, lambda t, v: v + t, lambda t, v: v[2000:6000]])
-def test_training_on_the_validation_tokens_is_refused(tmp_path, leak):
+@pytest.mark.parametrize(
+    "leak", [lambda t, v: v, lambda t, v: t + v, lambda t, v: t + v + t, lambda t, v: v[2000:6000]]
+)
+def test_training_on_the_validation_tokens_is_refused(tmp_path, leak, monkeypatch):
+    monkeypatch.setattr("cs336_basics.tokens.SEARCH_TOKENS", 700)
     config = small_config(tmp_path)
     config.paths.train_bin.write_bytes(leak(config.paths.train_bin.read_bytes(), config.paths.valid_bin.read_bytes()))
     with pytest.raises(TrainerError, match="same tokens as the validation file"):

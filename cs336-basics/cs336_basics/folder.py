@@ -1,5 +1,6 @@
 """A run's folder: who may write to it, what it holds, and the state from which a stopped run goes on."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -12,6 +13,7 @@ from cs336_basics.config import differences
 from cs336_basics.errors import TrainerError
 from cs336_basics.model import TransformerLM
 from cs336_basics.records import (
+    CONFIG_FILE,
     CURVE_FILE,
     METRICS_FILE,
     RECORD_FILE,
@@ -30,6 +32,8 @@ STATE_FILE = "resume.pt"
 class RunFolder:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path).expanduser()
+        if re.match(r"[A-Za-z][\w+.-]+:(/|$)", str(self.path)):
+            raise TrainerError(f"{path}: cannot write to a URL. Set paths.model_output to a local folder")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -44,6 +48,7 @@ class RunFolder:
     def earlier_try(self, record: RunRecord) -> RunRecord | None:
         """The record of this same run, if it left weights here. Any other run's weights are never overwritten."""
         if not any(any(self.path.glob(name)) for name in (WEIGHTS_FILE, STATE_FILE, f"step_*/{WEIGHTS_FILE}")):
+            self._refuse_foreign_files()
             return None
         advice = "Set paths.model_output to another folder, or delete this one."
         if not (self.path / RECORD_FILE).exists():
@@ -52,6 +57,15 @@ class RunFolder:
         if changed := differences(record.settings, earlier.settings):
             raise TrainerError(f"{self.path}: holds a different run (now {'; '.join(changed)}). {advice}")
         return earlier
+
+    def _refuse_foreign_files(self) -> None:
+        """A run writes its record first, so without one, files with these names are the user's."""
+        names = METRICS_FILE, CURVE_FILE, CONFIG_FILE, f"step_*/{CONFIG_FILE}"
+        taken = [path for name in names for path in self.path.glob(name)]
+        if (self.path / RECORD_FILE).exists():
+            read_record(self.path)
+        elif taken:
+            raise TrainerError(f"{taken[0]}: is not from this trainer. Set paths.model_output to another folder.")
 
     def restore(self, updater: Updater) -> list[Metric]:
         """Loads the saved state, if any, and returns the metrics up to it. The last of them has its step."""

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from cs336_basics.errors import TrainerError
 
 TRAINING_STREAM, VALIDATION_STREAM = 0, 1
+SEARCH_TOKENS = 1 << 25
 _SIGNATURES = {
     b"\x93NUMPY": "a .npy file (write it with array.tofile, not numpy.save)",
     b"\x1f\x8b\x08": "a gzip file",
@@ -40,6 +42,12 @@ class TokenFile:
         width = min(len(self.ids), 4096)
         sample = self.windows(np.linspace(0, len(self.ids) - width, 256).astype(np.int64), width)
         self.fingerprint = f"{len(self.ids)} tokens, {hashlib.sha256(sample.tobytes()).hexdigest()[:16]}"
+
+    @cached_property
+    def sha256(self) -> str:
+        """Of every byte, where the fingerprint is of a sample."""
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def windows(self, offsets: np.ndarray, width: int) -> np.ndarray:
         windows = sliding_window_view(self.ids, width)[offsets]
@@ -81,14 +89,11 @@ def _other_format(head: bytes) -> str | None:
 
 
 def check_apart(train: TokenFile, valid: TokenFile) -> None:
-    """Refuses one file under two names, a copy, and a file that was cut from the other or joined to it.
-
-    The search covers 32M tokens at each end of the longer file: reading all of a large corpus would take minutes.
-    """
+    """Refuses one file under two names, a copy, and a file that was cut from the other or joined to it anywhere."""
     short, long = sorted((train.ids, valid.ids), key=len)
-    opening, reach = short[: 1 << 20].tobytes(), 1 << 25
-    starts = {0, max(0, len(long) - len(short) - reach)}
-    if any(opening in long[start : start + reach + len(opening)].tobytes() for start in starts):
+    opening = short[: 1 << 20]
+    pieces = (long[start : start + SEARCH_TOKENS + len(opening)] for start in range(0, len(long), SEARCH_TOKENS))
+    if any(opening.tobytes() in piece.tobytes() for piece in pieces):
         raise TrainerError(
             f"{train.path}: holds the same tokens as the validation file {valid.path}. "
             "A loss on text that the model trained on means nothing; train on other data."

@@ -63,6 +63,9 @@ def train(
             "train_bin": training_tokens.fingerprint,
             "valid_bin": validation_tokens and validation_tokens.fingerprint,
         }
+        if config.paths.model_output:  # A run that cannot be resumed need not read its files whole.
+            inputs["train_bin_sha256"] = training_tokens.sha256
+            inputs["valid_bin_sha256"] = validation_tokens and validation_tokens.sha256
         result = Result(model, _new_record(config, model, decisive_settings(config) | inputs), [])
         updater = Updater(model, config.training, ranks)
         folder = RunFolder(config.paths.model_output) if config.paths.model_output else None

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cs336_basics.config import VALIDATION_FILE, TrainingConfig
 from cs336_basics.errors import TrainerError
-from cs336_basics.records import RECORD_FILE, Metric, read_metrics, read_record
+from cs336_basics.records import RECORD_FILE, Metric, RunRecord, read_metrics, read_record
 from cs336_data.core.errors import UsageError
 from cs336_data.formats import read_text
 
@@ -56,18 +56,20 @@ def read_training(paths: Sequence[Path], *, train_bin: Path) -> Training:
         departures.append(f"it stopped at step {record.steps:,}")
     if (validation := record.config["paths"]["valid_bin"]) and Path(validation).name != VALIDATION_FILE:
         departures.append(f"it was validated on {Path(validation).name}, not on Paloma")
-    if record.settings["train_bin"] != _fingerprint(train_bin):
+    if not _was_trained_on(record, train_bin):
         departures.append("it was not trained on this run's train.bin")
     return Training(metrics, departures, True, record.device)
 
 
-def _fingerprint(train_bin: Path) -> str | None:
+def _was_trained_on(record: RunRecord, train_bin: Path) -> bool:
     from cs336_basics.tokens import TokenFile
 
     try:
-        return TokenFile(train_bin, vocab_size=2**16, at_least=1).fingerprint
+        tokens = TokenFile(train_bin, vocab_size=2**16, at_least=1)
     except TrainerError:
-        return None
+        return False
+    digest = record.settings.get("train_bin_sha256")  # Records of 0.1.0 have none.
+    return tokens.sha256 == digest if digest else tokens.fingerprint == record.settings["train_bin"]
 
 
 def _without_record(metrics: list[Metric]) -> Training:
