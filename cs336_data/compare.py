@@ -16,9 +16,9 @@ import numpy as np
 from cs336_basics.config import Config, tokens_trained
 from cs336_basics.errors import TrainerError
 from cs336_data.core import pins
-from cs336_data.core.atomic import atomic_path
 from cs336_data.core.errors import DataError, UsageError
 from cs336_data.core.kernels import Floats
+from cs336_data.core.written import own_file
 from cs336_data.formats import ReadOptions
 from cs336_data.formats.runs import read_recipe, read_summary
 from cs336_data.selection.small_model import trainer_config
@@ -200,5 +200,5 @@ def plot(comparison: Mapping[str, Any], path: Path) -> None:
     axes.set(xlabel="held-out loss, nats per token (lower is better)", ylim=(-0.6, len(rows) - 0.4))
     axes.set_title(f"{comparison['model']} model: {len(comparison['seeds'])} seeds, mean \u00b1 2 standard errors")
     axes.grid(axis="x", alpha=0.3)
-    with atomic_path(path) as temporary:
+    with own_file(path) as temporary:
         figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=130)

@@ -1,7 +1,6 @@
 """Deduplication of loose text files, as the assignment poses it. Compression follows each file's extension."""
 
 import codecs
-import filecmp
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -12,9 +11,10 @@ from typing import IO, Literal
 import numpy as np
 from xopen import xopen
 
-from cs336_data.core.errors import DamagedInput, UsageError
+from cs336_data.core.errors import DamagedInput, UsageError, require_local
 from cs336_data.core.groups import repeated
 from cs336_data.core.kernels import Hashes, seeded
+from cs336_data.core.written import Written
 from cs336_data.line_dedup import hash_lines
 from cs336_data.minhash import (
     CROWD_LEADERS,
@@ -68,10 +68,10 @@ def deduplicate_documents(
     with _staged(Path(output_directory)) as folder:
         for path in survivors:
             (folder / path.name).write_bytes(path.read_bytes())
+    written = Written(Path(output_directory))
     for path in set(paths) - set(survivors):
-        stale = Path(output_directory, path.name)  # An earlier call, with other settings, may have kept this one.
-        if stale.is_file() and filecmp.cmp(stale, path, shallow=False):
-            stale.unlink()
+        if written.is_ours(path.name):  # An earlier call, with other settings, kept this one.
+            Path(output_directory, path.name).unlink()
     return [Path(output_directory, path.name) for path in survivors]
 
 
@@ -105,6 +105,7 @@ def _distinct_documents(paths: list[Path], hasher: MinHasher, threshold: float) 
 
 
 def _checked(input_files: Iterable[Location], output: Path) -> list[Path]:
+    require_local(output)
     paths: dict[str, Path] = {}
     for path in map(Path, input_files):
         if path.name in paths:
@@ -121,12 +122,11 @@ def _checked(input_files: Iterable[Location], output: Path) -> list[Path]:
 
 @contextmanager
 def _staged(output: Path) -> Iterator[Path]:
-    """A folder whose files move into `output` only if all of them were written."""
+    """A folder whose files move into `output` only if all of them were written, and none replaces a user's."""
     output.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=output, prefix=".") as folder:
         yield Path(folder)
-        for file in list(Path(folder).iterdir()):
-            file.replace(output / file.name)
+        Written(output).move_in({file.name: file for file in Path(folder).iterdir()})
 
 
 def _open(path: Path, mode: Literal["rb", "wb"]) -> IO[bytes]:

@@ -1,6 +1,7 @@
-"""Zip the project without its downloads, run folders, checkpoints and environments. Needs only the standard library."""
+"""Zip the project without its downloads, run folders, audits, checkpoints and environments. Needs no package."""
 
 import argparse
+import json
 import os
 import re
 import zipfile
@@ -11,7 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # Any other hidden name is a cache, a tool's state or a secret.
 HIDDEN = {".ci", ".github", ".gitignore", ".gitattributes", ".editorconfig", ".python-version"}
 SCRATCH_AT_TOP = {"build", "data", "dist", "runs"}
-SCRATCH = {"__pycache__", "node_modules", "output", "outputs", "wandb"}
+SCRATCH = {"__pycache__", "audits", "node_modules", "output", "outputs", "wandb"}
 # A file that marks its folder as an environment, a run, a download or the assets.
 MARKERS = {"pyvenv.cfg", "conda-meta", ".cs336-data", ".downloaded", "gpt2-tokenizer.json"}
 DATA = re.compile(r"(?i)\.(bin|ftz|pth?|ckpt|safetensors|np[yz]|parquet|warc|wet|wat|gz|xz|zst|bz2|zip|tar|part|tmp)$")
@@ -27,7 +28,22 @@ def is_generated(folder: Path) -> bool:
 def is_data(file: Path) -> bool:
     if ROOT / "tests/fixtures" in file.parents or (file.parent == ROOT / "cs336_data/models" and file.suffix != ".bin"):
         return False
-    return bool(DATA.search(file.name)) or file.stat().st_size > MAX_FILE_BYTES
+    return bool(DATA.search(file.name)) or file.stat().st_size > MAX_FILE_BYTES or is_audit(file)
+
+
+def is_audit(file: Path) -> bool:
+    """Under any name. An audit holds raw pages, with their contact details."""
+    try:
+        return {"format_version", "filter", "fate", "pages"} <= json.loads(file.read_bytes()).keys()
+    except (ValueError, AttributeError, RecursionError):
+        return False
+
+
+def is_our_zip(file: Path) -> bool:
+    if not zipfile.is_zipfile(file):
+        return False
+    with zipfile.ZipFile(file) as archive:
+        return "scripts/zip_project.py" in archive.namelist()
 
 
 def project_files(folder: Path, left_out: list[Path]) -> Iterator[Path]:
@@ -49,6 +65,8 @@ def main() -> None:
     destination = parser.parse_args().zip
     if destination.suffix != ".zip":
         parser.error("the name must end in .zip")
+    if destination.exists() and not is_our_zip(destination):
+        parser.error(f"{destination} exists, and is not a zip of this project")
     left_out: list[Path] = []
     files = list(project_files(ROOT, left_out))
     temporary = destination.with_name(f".{destination.name}.{os.getpid()}.tmp")

@@ -149,8 +149,12 @@ def test_files_already_in_the_folder_are_checked(server, tmp_path):
     for name, content in {"whole": BODY, "cut": BODY[:-9], "other": other}.items():
         (tmp_path / f"{name}.gz").write_bytes(content)
     result = download_files(urls, tmp_path)
-    assert result.present == [tmp_path / "whole.gz"] and "same name" in result.failed[0]
-    assert visible(tmp_path) == {"whole.gz": BODY, "cut.gz": BODY, "other.gz": other}
+    assert result.present == [tmp_path / "whole.gz"] and all("move it away" in each for each in result.failed)
+    assert visible(tmp_path) == {"whole.gz": BODY, "cut.gz": BODY[:-9], "other.gz": other}
+    (ours := tmp_path / "cut.gz").unlink()
+    for _ in range(2):
+        assert download_files(urls, tmp_path).downloaded == [ours] and ours.read_bytes() == BODY
+        ours.write_bytes(BODY[:-9])
 
 
 def test_files_of_one_name_are_kept_apart_as_a_sample_grows(server, tmp_path):

@@ -22,6 +22,7 @@ KEPT = [
 LEFT_OUT = [
     ".env",
     ".git/config",
+    "audits/pii-a-seed0.json",
     "cache/gpt2-tokenizer.json",
     "crawl/a.warc.wet.gz",
     "cs336_data/__pycache__/a.pyc",
@@ -59,6 +60,7 @@ def test_the_zip_holds_the_project_and_makes_itself_again(tmp_path):
     for name in SCRIPTS:
         shutil.copy(ROOT / name, project / name)
     (project / "finished/summary.json").write_text('{"format_version": 1, "documents_in": 5}')
+    (project / "docs/moved.json").write_text('{"format_version": 1, "filter": "pii", "fate": "any", "pages": []}')
     (project / "corpus.jsonl").write_bytes(bytes(11 << 20))
     (project / "elsewhere").symlink_to(ROOT / "docs")
     (project / "tests/test_one.py").write_text("def test_one():\n    assert 1 == 2\n")
@@ -73,6 +75,12 @@ def test_the_zip_holds_the_project_and_makes_itself_again(tmp_path):
     (unpacked / "tests/test_one.py").write_text("def test_one():\n    assert 1 == 1\n")
     status, again = make_submission(unpacked, tmp_path)
     assert status == 0 and again.namelist() == archive.namelist()
+
+
+def test_another_zip_is_not_overwritten(tmp_path):
+    zipfile.ZipFile(mine := tmp_path / "mine.zip", "w").close()
+    ended = subprocess.run([sys.executable, ROOT / SCRIPTS[1], mine], capture_output=True)
+    assert ended.returncode == 2 and not zipfile.ZipFile(mine).namelist()
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")

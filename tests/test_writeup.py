@@ -98,8 +98,28 @@ def test_a_run_off_the_frozen_settings_is_marked(demo_run, hostile_run, tmp_path
     training, text = entry(trained(tmp_path / "model", hostile_run.train_bin, **changes))
     assert len(training["departures"]) == 4 and "| Al, NOT THE FROZEN SETTINGS |" in text
 
-    command("submission", demo_run.folder, "--out", tmp_path / "out")
-    assert not (tmp_path / "out/leaderboard.md").exists()
+
+def test_it_remembers_its_inputs(demo_run, tmp_path, monkeypatch):
+    def files():
+        return {path: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")}
+
+    monkeypatch.chdir(tmp_path)
+    arguments = ["submission", demo_run.folder, "--out", tmp_path / "out"]
+    wet = write_wet(tmp_path / "a.wet.gz", [("http://a.example/", "Hello")])
+    trained(tmp_path / "model", demo_run.train_bin)
+    command(*arguments, "--metrics", "model", "--wet", wet.name, "--name", "Al", "--seed", 3)
+    before = files()
+    monkeypatch.chdir(tmp_path / "out")
+    wet.unlink()
+    command(*arguments)
+    assert files() == before
+    (tmp_path / "model").rename(tmp_path / "moved")
+    assert "earlier --metrics is gone" in command(*arguments, status=2).stderr and files() == before
+
+    (tmp_path / "out/.given.json").unlink()  # As 0.1.0 left the folder.
+    command(*arguments)
+    assert {"leaderboard.md", "learning_curve.png"} <= {path.name for path in files()}
+    command(*arguments, "--metrics", tmp_path / "moved")
 
 
 def test_weights_and_biases_exports(demo_run, tmp_path):

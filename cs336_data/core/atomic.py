@@ -17,12 +17,18 @@ def atomic_path(destination: Path) -> Iterator[Path]:
     It is `.NAME.RANDOM.tmp` in the same folder, which is made if missing. The name is unique, so when several
     processes write one destination, the last to finish wins and none sees another's half.
     """
+    with temporary_beside(destination) as temporary:
+        yield temporary
+        temporary.replace(destination)
+
+
+@contextmanager
+def temporary_beside(destination: Path) -> Iterator[Path]:
     destination.parent.mkdir(parents=True, exist_ok=True)
     # Cut, so that a name near the file system's limit still leaves room.
     temporary = destination.with_name(f".{destination.name[:50]}.{os.urandom(6).hex()}.tmp")
     try:
         yield temporary
-        temporary.replace(destination)
     finally:
         temporary.unlink(missing_ok=True)
 

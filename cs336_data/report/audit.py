@@ -6,7 +6,7 @@ The file holds the pages' own text. So it outlasts the run's inputs, and its ver
 import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,10 +21,12 @@ from cs336_data.pipeline.recipe_files import load_recipe
 from cs336_data.report.browsing import pick
 from cs336_data.report.drawing import Choice, Fate, draw, known_step
 from cs336_data.report.judging import Judge
+from cs336_data.report.redaction import redacted
 from cs336_data.report.results import Row, only, open_run
 from cs336_data.text import Texts, utf8
 
 AUDITS, FORMAT_VERSION = "audits", 1
+IGNORED_BY_GIT = "# Audits hold raw pages, with their contact details.\n*-seed*.json*\n.*.lock\n.*.tmp\n.gitignore\n"
 MOST_CANDIDATES = 2_000
 CONTEXT_BYTES = 60
 KEEP = {**dict.fromkeys(["y", "yes", "k", "keep"], True), **dict.fromkeys(["n", "no", "d", "drop"], False)}
@@ -131,6 +133,8 @@ def open_audit(plan: Plan) -> Iterator[Audit]:
     name = "-".join([step or "notes", *([plan.fate] if plan.fate != "any" else []), origin, f"seed{plan.seed}"])
     path = (run or Path()) / AUDITS / f"{name}.json"
     with exclusive(path.with_name(f".{name}.lock"), path):
+        with suppress(FileExistsError), path.with_name(".gitignore").open("x") as file:
+            file.write(IGNORED_BY_GIT)
         pages, damage = read_audit(path)["pages"] if path.exists() else [], list[str]()
         if len(pages) < plan.count:
             fresh = _from_run(plan) if is_run else _from_file(plan, recipe, judge, damage)
@@ -161,7 +165,7 @@ def _name_of(location: str) -> str:
     sources = find_sources([location])
     if len(sources) > 1:
         raise UsageError(f"{location}: give one file or a run folder, not {len(sources):,} files")
-    stem = re.sub(r"[^\w.]+", "_", Path(sources[0].location).name, flags=re.ASCII)[-40:]
+    stem = re.sub(r"[^\w.]+", "_", Path(redacted([sources[0].location])[0]).name, flags=re.ASCII)[-40:]
     return f"{stem}-{sources[0].fingerprint % 16**4:04x}"
 
 

@@ -11,8 +11,9 @@ from cs336_data.report.audit import read_audit
 from cs336_data.report.browsing import browse
 from cs336_data.report.drawing import Choice, draw
 from cs336_data.report.excerpts import shortened
+from cs336_data.report.redaction import redacted
 from cs336_data.report.results import Results, Row, only
-from cs336_data.report.sharing import for_sharing, masked
+from cs336_data.report.sharing import for_sharing
 from cs336_data.report.texts import Versions
 from cs336_data.urls import domain_of
 
@@ -74,7 +75,7 @@ def audits_in(folders: Sequence[Path], rules: list[Row]) -> list[Row]:
         audit = read_audit(path)
         if pages := answered(audit):
             shared = for_sharing(
-                [only(page, ["url"]) for page in pages],
+                [only(page, ["url", "cause"]) for page in pages],
                 [Versions(page.get("final") or page["text"]) for page in pages],
                 CHARACTERS,
             )
@@ -93,12 +94,12 @@ def _row(audit: Row, page: Row, shared: Row) -> Row:
     step, answer = audit["filter"], page["answer"]
     hidden = shared["harmful"] or (step == "harm" and not (page["kept"] and answer["keep"]))
     longest = max((text for mark, text in shared["lines"] if mark == "kept"), key=len, default="")
-    row = shared | {"harmful": hidden, "note": masked([answer["note"]])[0], "id": page.get("id")}
+    row = shared | {"harmful": hidden, "note": redacted([answer["note"]])[0], "id": page.get("id")}
     row |= {
         "domain": "(withheld)" if hidden else domain_of(shared["url"].replace("|||", "")),
         "header": page["languages"],
     }
-    row |= {"glimpse": "(withheld)" if hidden else shortened(longest, GLIMPSE), **only(page, ["step", "cause"])}
+    row |= {"glimpse": "(withheld)" if hidden else shortened(longest, GLIMPSE), "step": page.get("step")}
     if step == "pii":
         # By the user's word a wrong mask is no contact detail, so it is shown, though not the words around it.
         wrong = [page["mask_contexts"][each - 1] for each in answer["wrong"][:MOST_MASKS_A_PAGE]]
@@ -106,7 +107,7 @@ def _row(audit: Row, page: Row, shared: Row) -> Row:
         row["wrong"] = "; ".join(f"“{detail}” as {kind}" for kind, _, detail, _ in wrong)
         row["glimpse"] = ""  # It could hold a detail that was missed.
     elif step:
-        row["filter_says"] = "keep" if page["kept"] else f"drop: {page['cause']}"
+        row["filter_says"] = "keep" if page["kept"] else f"drop: {row['cause']}"
         row["you_say"] = answer.get("language") or ("keep" if answer["keep"] else "drop")
         row["agrees"] = page["kept"] == should_stay(audit, page)
         if step == "language":

@@ -15,10 +15,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from isal.igzip import IGzipFile
 
-from cs336_data.core.errors import UsageError, require_utf8
+from cs336_data.core.errors import UsageError, require_local, require_utf8
 from cs336_data.core.kernels import Ints, Mask, seeded
 from cs336_data.formats.runs import files_of, read_recipe, read_summary
 from cs336_data.formats.tokens import SCAN_TOKENS, TOKENS_FILE
+from cs336_data.report.redaction import redacted, redacted_json
 from cs336_data.tokenizer import Tokens
 
 Format = Literal["jsonl", "parquet", "tokens"]
@@ -40,7 +41,9 @@ def export_run(
 
     A document's side follows from its text and the seed, so its copies go with it and every format splits alike.
     Documents are written once each. Training tokens keep train.bin's order and copies, in shards of whole documents.
+    URLs and metadata lose their secrets, and their contact details if the run masked those of the text.
     """
+    require_local(out)
     run, out = Path(run), Path(out).resolve()
     require_utf8(f"{run} {out}")
     summary = read_summary(run, needs=("ledger", "documents"))
@@ -53,6 +56,7 @@ def export_run(
     out.mkdir(parents=True, exist_ok=True)
 
     counts = {split: {"documents": 0, "tokens": 0} for split in SPLITS[: 1 + (validation > 0)]}
+    contacts = any(step["name"] == "pii" for step in summary["steps"])
     with TemporaryDirectory(dir=out, prefix=".") as scratch:
         folder, held_out = Path(scratch), []
         for split in counts:
@@ -69,7 +73,7 @@ def export_run(
             if format == "tokens":
                 held_out.append(ledger.filter(held).select(["offsets", "tokens"]))
             else:
-                _write_documents(documents, ledger, held, folder, format)
+                _write_documents(documents, ledger, held, folder, format, contacts=contacts)
         if empty := [split for split in counts if not counts[split]["documents"]]:
             raise UsageError(
                 f"a share of {validation} of {summary['documents_out']:,} documents leaves {empty[0]} empty"
@@ -82,7 +86,9 @@ def export_run(
     return counts
 
 
-def _write_documents(documents: Path, ledger: pa.Table, held: Mask, folder: Path, format: Format) -> None:
+def _write_documents(
+    documents: Path, ledger: pa.Table, held: Mask, folder: Path, format: Format, *, contacts: bool
+) -> None:
     extras = ledger.select(
         [name for name in ledger.column_names if name in LEDGER_COLUMNS or name.endswith(SCORE_SUFFIXES)]
     )
@@ -93,9 +99,9 @@ def _write_documents(documents: Path, ledger: pa.Table, held: Mask, folder: Path
             own, start = slice(start, start + len(batch)), start + len(batch)
             columns = {
                 "id": [f"{number:016x}" for number in batch["id"].to_pylist()],
-                "url": batch["url"],
+                "url": pa.array(redacted(batch["url"].to_pylist(), contacts=contacts), batch["url"].type),
                 "text": batch["text"].cast(pa.string()),
-                "metadata": [metadata or "{}" for metadata in batch["metadata"].to_pylist()],
+                "metadata": redacted_json([each or "{}" for each in batch["metadata"].to_pylist()], contacts=contacts),
             }
             table = pa.table(columns | {name: extras[name][own] for name in extras.column_names})
             for split, rows in zip(SPLITS, (~held[own], held[own]), strict=True):

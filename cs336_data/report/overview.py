@@ -1,10 +1,12 @@
 """A run's totals: the funnel, languages, domains, duplicate clusters and selection."""
 
+import json
 from collections import Counter
 
 from cs336_data.langid import UNDETERMINED, header_codes
+from cs336_data.report.redaction import redacted, redacted_json
 from cs336_data.report.results import Results, Row, among, only
-from cs336_data.report.sharing import masked, masked_urls
+from cs336_data.report.sharing import masked_urls
 
 TOP, CLUSTERS = 10, 8
 
@@ -78,9 +80,9 @@ def selection(summary: Row) -> Row | None:
     shown = only(recorded, ["target", "target_filters", "decontamination", "scorers", "scores", "copies"])
     for name, private in (("target", "files"), ("decontamination", "most_quoted")):
         shown[name] = shown[name] and {key: value for key, value in shown[name].items() if key != private}
-    return shown
+    return json.loads(redacted_json([json.dumps(shown)])[0])
 
 
 def masked_damage(damaged: list[Row]) -> list[str]:
     """A cause may quote the input, and a remote file's address may end in a key."""
-    return masked([f"{each['file'].partition('?')[0].rpartition('/')[2]}: {each['cause']}" for each in damaged])
+    return redacted([f"{each['file'].partition('?')[0].rpartition('/')[2]}: {each['cause']}" for each in damaged])

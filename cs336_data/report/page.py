@@ -7,27 +7,29 @@ from pathlib import Path
 from string import Template
 
 from cs336_data.core.atomic import atomic_path
+from cs336_data.core.errors import UsageError
 from cs336_data.pipeline.folder import REPORT
 from cs336_data.report import overview
 from cs336_data.report.examples import examples
+from cs336_data.report.redaction import redacted
 from cs336_data.report.results import Location, Row, only, open_run
-from cs336_data.report.sharing import masked
 from cs336_data.report.what_if import what_if
 
 STATIC = Path(__file__).with_name("static")
 SCRIPTS = ("elements.js", "estimate.js", "thresholds.js", "examples.js", "sections.js")
 TOTALS = ("documents_in", "documents_out", "bytes_in", "tokens", "distinct_tokens", "lines_removed")
 MOST_DAMAGED = 50
+TITLE = b"<title>cs336-data report</title>"
 
 
 def report_data(run: Location) -> Row:
-    """Everything that the page shows. Contact details are masked."""
+    """Everything that the page shows. Secrets and contact details are masked."""
     with open_run(run) as results:
         summary = results.summary
         return {
             "name": results.folder.resolve().name,
             **only(summary, [*TOTALS, "stages", "versions"]),
-            "warnings": masked(summary["warnings"]),
+            "warnings": redacted(summary["warnings"]),
             "models": {setting: pin.rpartition("/")[2] for setting, pin in summary["models"].items()},
             "inputs": len(summary["inputs"]),
             "damaged_inputs": len(summary["damaged"]),
@@ -59,6 +61,8 @@ def render(data: Row) -> str:
 def write_report(run: Location) -> Path:
     """Write RUN/report.html, and return its path."""
     page, path = render(report_data(run)), Path(run).expanduser() / REPORT
+    if path.exists() and TITLE not in path.read_bytes():
+        raise UsageError(f"{path}: this file is not a report by cs336-data. Move it away")
     with atomic_path(path) as temporary:
         temporary.write_text(page, encoding="utf-8", newline="\n")
     return path

@@ -11,15 +11,19 @@ from pathlib import Path
 
 from cs336_data.core import pins
 from cs336_data.core.atomic import atomic_path
-from cs336_data.core.errors import UsageError
+from cs336_data.core.errors import UsageError, require_local
 from cs336_data.formats import ReadOptions, read_text
+from cs336_data.formats.streams import is_url
 from cs336_data.report import evidence
 from cs336_data.report.audit import AUDITS
 from cs336_data.report.markdown import Markdown, render
+from cs336_data.report.redaction import SECRET, redacted
 from cs336_data.report.results import Location, Results, Row, only, open_run
 from cs336_data.report.training import Training, read_training
 
-ANSWERS, WRITTEN, CURVE = "answers.md", ".written.json", "learning_curve.png"
+ANSWERS, WRITTEN, GIVEN = "answers.md", ".written.json", ".given.json"
+CURVE, ENTRY, URLS = "learning_curve.png", "leaderboard.md", "snapshot/inputs.paths"
+NOTHING_GIVEN: Row = {"metrics": [], "audits": [], "warc": None, "wet": None, "name": "", "link": "", "seed": 0}
 QUESTIONS = {
     "look_at_cc.a": "What is the WARC file's first page about, and can it still be reached?",
     "look_at_cc.b": "What should the WET text have left out, and what would a model learn from it?",
@@ -50,41 +54,86 @@ def write_submission(
     audits: Sequence[Path] = (),
     warc: str | None = None,
     wet: str | None = None,
-    name: str = "",
-    link: str = "",
-    seed: int = 0,
+    name: str | None = None,
+    link: str | None = None,
+    seed: int | None = None,
 ) -> Row:
-    """Write the files into `out`, by default RUN/submission. The user's answers.md is made once and then only read."""
+    """Write the files into `out`, by default RUN/submission. The user's answers.md is made once and then only read.
+
+    An argument that is left out keeps its value from the last call for that folder.
+    """
+    require_local(out or "")
     with open_run(run) as results:
         out, train_bin = out or results.folder / "submission", results.folder / "train.bin"
-        training = read_training(metrics, train_bin=train_bin) if metrics else None
+        new: Row = {"name": name, "link": link, "seed": seed}
+        new |= {
+            key: [str(each.absolute()) for each in paths] for key, paths in (("metrics", metrics), ("audits", audits))
+        }
+        for key, location in (("warc", warc), ("wet", wet)):
+            new[key] = location and (
+                _shareable(location) if is_url(location) else str(Path(location).expanduser().absolute())
+            )
+        given = _remembered(out, new)
+        if warc is not None or wet is not None:  # The excerpts are kept, so the large files need not be.
+            both = (given["warc"] if warc is None else warc), (given["wet"] if wet is None else wet)
+            given["first"] = evidence.first_records(*both, ReadOptions(**results.recipe["input"]))
+        training = read_training(list(map(Path, given["metrics"])), train_bin=train_bin) if given["metrics"] else None
         answers = _read_answers(out / ANSWERS)
-        facts, snapshot = evidence.run_facts(results, seed), _snapshot(results)
+        facts, snapshot = evidence.run_facts(results, given["seed"]), _snapshot(results)
         values = facts | {
-            "first": evidence.first_records(warc, wet, ReadOptions(**results.recipe["input"])),
-            "audits": evidence.audits_in([results.folder / AUDITS, *audits], facts["rules"]),
+            "first": given.get("first"),
+            "audits": evidence.audits_in([results.folder / AUDITS, *map(Path, given["audits"])], facts["rules"]),
             "training": training and _training_facts(training),
             "snapshot": snapshot,
         }
-        values |= {"name": name, "link": link, "questions": QUESTIONS, "answers": answers}
+        values |= only(given, ["name", "link"]) | {"questions": QUESTIONS, "answers": answers}
         files = {
             "writeup.md": render("writeup.md", **values).encode(),
             "writeup.css": Path(__file__).with_name("templates").joinpath("writeup.css").read_bytes(),
-            "snapshot/recipe.toml": (results.folder / "recipe.toml").read_bytes(),
+            "snapshot/recipe.toml": redacted([read_text(results.folder / "recipe.toml")], contacts=False)[0].encode(),
             "snapshot/snapshot.json": json.dumps(snapshot, indent=2).encode() + b"\n",
             **_reproduction(snapshot),
         }
     if training:
         files[CURVE] = _curve(training)
     if training and training.validations:
-        files["leaderboard.md"] = render("leaderboard.md", **values).encode()
-    _write(out, files)
+        files[ENTRY] = render("leaderboard.md", **values).encode()
+    # Without metrics, nothing says that an earlier curve or entry is out of date.
+    _write(out, files, obsolete=[URLS, ENTRY] if training else [URLS])
+    with atomic_path(out / GIVEN) as temporary:
+        temporary.write_text(json.dumps(given, indent=2))
     return {
         "folder": str(out),
         "files": [ANSWERS, *files],
         "unanswered": [key for key in QUESTIONS if key not in answers],
         "training": values["training"],
     }
+
+
+def _remembered(out: Path, new: Row) -> Row:
+    """What is given now, and for the rest what earlier calls were given."""
+    try:
+        earlier = dict(json.loads((out / GIVEN).read_bytes()))
+    except FileNotFoundError:
+        earlier = {}
+    except (ValueError, TypeError):
+        raise UsageError(f"{out / GIVEN}: it cannot be read. Delete it, and give every option again") from None
+    given = NOTHING_GIVEN | earlier | {name: value for name, value in new.items() if value not in (None, [])}
+    for option in ("metrics", "audits"):
+        if gone := [path for path in given[option] if not new[option] and not Path(path).exists()]:
+            raise UsageError(
+                f"{gone[0]}: this earlier --{option} is gone, so nothing was written. "
+                f"Give --{option} again, or delete {out / GIVEN} to forget the earlier options"
+            )
+    return given
+
+
+def _shareable(location: str) -> str:
+    """An input's address without its secrets. Its host, or a local path, stays: the snapshot is no use without it."""
+    if not is_url(location):
+        return location
+    *host, rest = redacted([location], contacts=False)[0].split("/", 3)
+    return "/".join([*host, redacted([f"/{rest}"])[0][1:]])
 
 
 def _training_facts(training: Training) -> Row:
@@ -117,7 +166,11 @@ def _snapshot(results: Results) -> Row:
         "seed": results.recipe["seed"],
         "train_bin_sha256": pins.sha256(train_bin) if train_bin.exists() else None,
         "inputs": [
-            only(source, ["location", "size"]) | {"fingerprint": f"{source['fingerprint']:016x}"}
+            {
+                "location": _shareable(source["location"]),
+                "size": source["size"],
+                "fingerprint": f"{source['fingerprint']:016x}",
+            }
             for source in summary["inputs"]
         ],
     }
@@ -133,11 +186,13 @@ def _reproduction(snapshot: Row) -> dict[str, bytes]:
     script.write(
         '#!/bin/sh\n# Usage: sh reproduce.sh OUT\nout="${1:?give a folder for the run}"\nhere=$(dirname "$0")\n'
     )
+    if any(SECRET in each for each in locations):
+        script.write(f"echo 'Inputs with {SECRET} in their address need a new key or signature there.' >&2\n")
     script.write(" \\\n    ".join(['cs336-data run --recipe "$here/recipe.toml" --out "$out" --', *inputs]))
     script.write(" || [ $? = 3 ] || exit 1\n")
     if digest := snapshot["train_bin_sha256"]:
         script.write(f'cd "$out" && echo "{digest}  train.bin" | sha256sum -c\n')
-    listed = {"snapshot/inputs.paths": "".join(f"{url}\n" for url in urls).encode()} if urls else {}
+    listed = {URLS: "".join(f"{url}\n" for url in urls).encode()} if urls else {}
     return {"snapshot/reproduce.sh": script.getvalue().encode(errors="surrogateescape"), **listed}
 
 
@@ -154,15 +209,14 @@ def _read_answers(path: Path) -> dict[str, Markdown]:
     return answers
 
 
-def _write(out: Path, files: dict[str, bytes]) -> None:
-    """Replace only what an earlier call wrote and nobody has edited since. Its files of no more use go."""
+def _write(out: Path, files: dict[str, bytes], *, obsolete: list[str]) -> None:
+    """Replace only what an earlier call wrote and nobody has edited since. Such a file goes if `obsolete`."""
     try:
         earlier: dict[str, list[str]] = json.loads((out / WRITTEN).read_bytes())
     except (FileNotFoundError, ValueError):
         earlier = {}
     hashes = {name: [hashlib.sha256(data).hexdigest()] for name, data in files.items()}
-    optional = (CURVE, "leaderboard.md", "snapshot/inputs.paths")
-    stale = [name for name in optional if name not in files and (out / name).exists()]
+    stale = [name for name in obsolete if name not in files and (out / name).exists()]
     for name in files:
         if (out / name).exists() and pins.sha256(out / name) not in earlier.get(name, []) + hashes[name]:
             raise UsageError(
@@ -181,7 +235,7 @@ def _write(out: Path, files: dict[str, bytes]) -> None:
     for name in stale:
         if pins.sha256(out / name) in earlier.get(name, []):
             (out / name).unlink()
-    put(WRITTEN, json.dumps(hashes).encode())
+    put(WRITTEN, json.dumps(earlier | hashes).encode())
     if not (out / ANSWERS).exists():
         intro = "<!-- Write your answers in Markdown under the headings, then run `cs336-data submission` again. -->\n"
         put(

@@ -11,8 +11,9 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 from cs336_data.core import http
-from cs336_data.core.atomic import atomic_path, exclusive
-from cs336_data.core.errors import DataError, UsageError
+from cs336_data.core.atomic import exclusive
+from cs336_data.core.errors import DataError, UsageError, require_local
+from cs336_data.core.written import own_file
 from cs336_data.formats.pages import Damage
 from cs336_data.formats.sources import COMMON_CRAWL, MAX_CONNECTIONS
 from cs336_data.formats.streams import chunks_of, codec_of, is_http
@@ -64,7 +65,7 @@ def write_list(urls: Sequence[str], destination: Path) -> None:
     """Save URLs as a list that `run` reads as a stream."""
     if destination.suffix.lower() != ".paths":
         raise UsageError(f"{destination}: the name must end in .paths, which is how `run` knows a list")
-    with atomic_path(destination) as temporary:
+    with own_file(destination) as temporary:
         temporary.write_text("".join(f"{url}\n" for url in urls), encoding="utf-8")
 
 
@@ -125,7 +126,7 @@ def _stamp(url: str, path: Path) -> str:
 
 
 def _is_present(url: str, path: Path, checked: set[str]) -> bool:
-    """Whether the file is here and whole. A broken gzip file is to be replaced, but never some other file."""
+    """Whether the file is here and whole. A broken download of ours is to be replaced, but never another file."""
     if not path.exists():
         return False
     if _stamp(url, path) in checked:
@@ -133,7 +134,9 @@ def _is_present(url: str, path: Path, checked: set[str]) -> bool:
     try:
         _check(path, path.name)
     except DataError:
-        return False
+        if any(_file_of(stamp.partition(" ")[0]) == _file_of(url) for stamp in checked):
+            return False
+        raise DataError(f"{url}: {path} is broken, and was not downloaded by this command; move it away") from None
     if http.describe(url)[0] not in (0, path.stat().st_size):
         raise DataError(f"{url}: {path} is another file of the same name; move it away")
     return True
@@ -145,6 +148,7 @@ def download_files(
     """Save each URL in `out` under its own file name. One failure stops no other file, and a later call resumes."""
     if not 1 <= connections <= MAX_CONNECTIONS:
         raise UsageError(f"connections must be from 1 to {MAX_CONNECTIONS}: Common Crawl blocks those who use more")
+    require_local(out)
     result = Downloads()
     log, stop, refused = out / ".downloaded", threading.Event(), threading.Event()
 

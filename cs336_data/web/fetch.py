@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cs336_data.core.atomic import atomic_path, exclusive
-from cs336_data.core.errors import UsageError
+from cs336_data.core.errors import UsageError, require_local
 from cs336_data.core.http import Progress
 from cs336_data.formats.warc import write_record
 from cs336_data.urls import host_of
@@ -80,6 +80,7 @@ def fetch_pages(
     Called again, it goes on where it stopped, adds what a larger `count` asks for, and retries what may have healed.
     It runs its own event loop: in a notebook, call it through `asyncio.to_thread`.
     """
+    require_local(out)
     if not out.name.lower().endswith(".warc.gz"):
         raise UsageError(f"{out}: the name must end in .warc.gz")
     urls = sample(read_list(os.fspath(url_list)), count, seed=seed)

@@ -41,9 +41,11 @@ def command(
     """
     from cs336_data.cli.progress import progress_bars
     from cs336_data.compare import PLOT_FORMATS, compare, plot
+    from cs336_data.core.written import require_replaceable
 
     if picture.suffix.lower() not in PLOT_FORMATS:
         raise click.BadParameter(f"its name must end in one of {', '.join(PLOT_FORMATS)}", param_hint="--plot")
+    require_replaceable(picture)
     with progress_bars() as progress:
         chosen = range(first_seed, first_seed + seeds)
         comparison = compare(runs, seeds=chosen, settings=overrides, progress=progress, **options)

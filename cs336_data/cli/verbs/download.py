@@ -38,11 +38,13 @@ def command(
     The same command again resumes.
     """
     from cs336_data.cli.transfers import transfer_bar
-    from cs336_data.core.errors import DataError, UsageError
+    from cs336_data.core.errors import DataError, UsageError, require_local
     from cs336_data.web.common_crawl import COMMON_CRAWL, Downloads, choose_files, download_files, write_list
 
     if not out and not listing:
         raise UsageError("give --out DIR to download the files, or --list FILE.paths to save their URLs")
+    for output in filter(None, (out, listing)):
+        require_local(output)
     if listing and any(Path(source).resolve() == listing.resolve() for source in sources):
         raise UsageError(f"{listing}: --list would overwrite its own source")
     urls, result = (

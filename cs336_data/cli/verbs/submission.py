@@ -22,18 +22,19 @@ EXISTING = click.Path(exists=True, path_type=Path)
 @click.option("--audits", multiple=True, type=EXISTING, metavar="FOLDER", help="Audits besides those in DIR/audits.")
 @click.option("--warc", metavar="FILE", help="A WARC file, whose first page the write-up shows.")
 @click.option("--wet", metavar="FILE", help="The WET file made from it.")
-@click.option("--name", default="", help="Your name.")
-@click.option("--link", default="", metavar="URL", help="Your learning curve, for the leaderboard's row.")
+@click.option("--name", help="Your name.")
+@click.option("--link", metavar="URL", help="Your learning curve, for the leaderboard's row.")
 @seed_option
 @json_option
 def command(run: Path, out: Path | None, seed: int | None, as_json: bool, **options: Any) -> None:
     """Write the assignment's tables and examples, the learning curve, the leaderboard entry and a snapshot.
 
-    Your own answers go in answers.md, which is never overwritten. Run the command again to merge them in.
+    Your own answers go in answers.md, which is never overwritten. Run the command again to merge them in:
+    it remembers the options that you gave it.
     """
     from cs336_data.report.submission import write_submission
 
-    result = write_submission(run, out, seed=seed or 0, **options)
+    result = write_submission(run, out, seed=seed, **options)
     if as_json:
         print_json(result)
     else:

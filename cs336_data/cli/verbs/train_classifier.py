@@ -56,6 +56,7 @@ def command(
     Give --positive and --negative, or --labelled. An INPUT is anything that `run` reads.
     """
     from cs336_data.classifier import Hyperparameters
+    from cs336_data.core.written import Written
     from cs336_data.formats import ReadOptions, find_sources
     from cs336_data.pipeline.classifier_examples import Examples, train_and_evaluate
     from cs336_data.quality import GOOD
@@ -68,6 +69,7 @@ def command(
     for source in find_sources([*positive, *negative, *labelled]):
         if out.exists() and Path(source.location).exists() and out.samefile(source.location):
             raise UsageError(f"{out}: the model would overwrite an input")
+    (written := Written(out.parent)).require_replaceable(out.name)
     hyperparameters = Hyperparameters(**{name: value for name, value in chosen.items() if value is not None})
     clean = not labelled if clean is None else clean
     language = language or ("en" if clean else "any")
@@ -79,6 +81,7 @@ def command(
         examples.read(positive, label=label)
         examples.read(negative, label=negative_label)
     trained = train_and_evaluate(examples, out, label=label, hyperparameters=hyperparameters, held_out_share=held_out)
+    written.note({out.name: out})
 
     if as_json:
         print_json(asdict(trained))
