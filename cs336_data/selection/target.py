@@ -93,9 +93,9 @@ def read_reference(pinned: Sequence[str], options: ReadOptions, *, every_field: 
     paths, data, urls = [pins.name_of(pins.pin_file(pin)) for pin in pinned], bytearray(), list[str]()
     documents, items, unread, total = array("q"), array("q"), Counter[str](), 0
 
-    def add(text: str, file: int, record: int, kind: int) -> tuple[int, int]:
+    def add(text: bytes, file: int, record: int, kind: int) -> tuple[int, int]:
         start = len(data)
-        data.extend(text.encode())
+        data.extend(text)
         items.extend((start, len(data), file, record, kind))
         return start, len(data)
 
@@ -105,17 +105,17 @@ def read_reference(pinned: Sequence[str], options: ReadOptions, *, every_field: 
             if page.problem == "not_html":
                 unread[path] += 1
             # People join documents into one text file with this mark.
-            pieces = page.text.decode().replace("\r\n", "\n").split(GPT2_END_TOKEN)
-            texts, kind = [text for piece in pieces if (text := piece.strip())], ITEM
+            pieces = page.text.replace(b"\r\n", b"\n").split(GPT2_END_TOKEN.encode())
+            texts, kind = [text for piece in pieces if (text := piece.strip()) and not _is_blank(text)], ITEM
             if page.metadata and (every_field or not texts):
                 questions, answers = questions_and_answers(json.loads(page.metadata))
                 for part_kind, parts in ((ITEM, questions), (ANSWER, answers)):
                     for part in parts:
-                        add(part, file, page.record, part_kind)
+                        add(part.encode(), file, page.record, part_kind)
                 if answers and len(questions) == 1 and len(questions[0].split()) < LEAST_WORDS:
-                    add(lettered(questions[0], answers), file, page.record, JOINED)
+                    add(lettered(questions[0], answers).encode(), file, page.record, JOINED)
                 if not texts and (questions or answers):
-                    texts, kind = ["\n".join(questions + answers)], JOINED if questions else ANSWER
+                    texts, kind = ["\n".join(questions + answers).encode()], JOINED if questions else ANSWER
             for text in texts:
                 start, end = add(text, file, page.record, kind)
                 documents.extend((start, end, file))
@@ -131,8 +131,13 @@ def read_reference(pinned: Sequence[str], options: ReadOptions, *, every_field: 
     buffer = np.frombuffer(data, np.uint8)
     (starts, ends, files), spans = np.array(documents).reshape(-1, 3).T, np.array(items).reshape(-1, 5).T
     return Reference(
-        paths, Texts(buffer, starts, ends), files, urls, Texts(buffer, *spans[:2]), spans[2:], dict(unread)
+        paths, Texts(buffer, starts, ends).strip(), files, urls, Texts(buffer, *spans[:2]), spans[2:], dict(unread)
     )
+
+
+def _is_blank(text: bytes) -> bool:
+    """Only Unicode spaces. The start nearly always tells, which spares decoding a large text."""
+    return text[:8].decode(errors="ignore").isspace() and text.decode().isspace()
 
 
 def _add_lines(data: bytearray, items: "array[int]", first: int) -> None:
