@@ -10,6 +10,7 @@ import pytest
 from cs336_data.core import http
 from cs336_data.core.errors import DamagedInput, DataError, UsageError
 from cs336_data.formats import decoding, find_sources, read_pages, read_text
+from cs336_data.formats.sources import short_names
 from tests.inputs import COMPRESSORS, PAGES, contents, member, read, save, wet_members
 from tests.server import Reply, Server
 from tests.test_tables import ROWS, parquet
@@ -225,3 +226,7 @@ def test_the_limit_is_on_each_document_of_a_text_file(tmp_path, monkeypatch, mar
     data = gzip.compress(mark.join(stories).encode())
     found, damage = contents(save(tmp_path, "a.txt.gz", data[: len(data) // 2]))
     assert found and found == pages[: len(found)] and "cut short" in damage
+
+
+def test_short_names_tell_files_apart():
+    assert short_names(["/d/a/test.txt", "/d/b/test.txt", "/d/b/c.txt"]) == ["a/test.txt", "b/test.txt", "c.txt"]

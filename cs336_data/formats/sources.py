@@ -4,7 +4,8 @@ import glob
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -58,6 +59,13 @@ def find_sources(patterns: Iterable[str | os.PathLike[str]], *, skip: Path | Non
         copy = copies[source.fingerprint] = copies.get(source.fingerprint, -1) + 1
         sources.append(replace(source, fingerprint=_hash(f"{source.fingerprint} {copy}".encode())) if copy else source)
     return sources
+
+
+def short_names(paths: Sequence[str]) -> list[str]:
+    """Each file's name, with its folders where another file has the same name."""
+    uses = Counter(Path(path).name for path in paths)
+    shared = os.path.commonpath(paths) if len(set(paths)) > 1 else "/"
+    return [Path(path).name if uses[Path(path).name] == 1 else os.path.relpath(path, shared) for path in paths]
 
 
 def _hash(data: bytes) -> int:

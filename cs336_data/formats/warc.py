@@ -28,7 +28,7 @@ HEADER = re.compile(
              | Content-Length %(colon)b (\d{1,18})
              | (?! [ \t\r]*+ \n ) ) .*+ )* )
     (\n [ \t\r]*+ \n)?"""
-    % {b"colon": rb"[ \t]*+:(?:\r?\n(?=[ \t]++\S)|[ \t]++)*", b"value": rb".*+(?:\n[ \t]++\S.*+)*"}
+    % {b"colon": rb"[ \t]*+:[ \t]*+(?:\r?\n[ \t]++(?=\S)|)", b"value": rb".*+(?:\n[ \t]++\S.*+)*"}
 )
 CONTENT_TYPES = {
     "conversion": "text/plain",
@@ -57,7 +57,7 @@ class Record(NamedTuple):
 def records_of(chunks: Iterator[bytes], damage: Damage) -> Iterator[Record]:
     """The whole records of a stream. After a fault, reading goes on at the next one."""
     buffer, count, standard_ends = Buffer(chunks, damage), 0, True
-    while buffer.fill(1):
+    while buffer.at < len(buffer.data) or buffer.fill(1):
         if buffer.data[buffer.at] in b"\r\n":
             buffer.at = BLANK_LINES.match(buffer.data, buffer.at).end()  # type: ignore[union-attr]
             continue
@@ -73,7 +73,7 @@ def records_of(chunks: Iterator[bytes], damage: Damage) -> Iterator[Record]:
         if size > MAX_PAGE_BYTES:
             end = END if b"\r" in blank_line else b"\n\n"
             body, whole = None, buffer.skip_to(end + START) in (size, size + len(end))
-        elif whole := buffer.fill(size + len(END)) and buffer.data.startswith(END, buffer.at + size):
+        elif whole := buffer.data.startswith(END, buffer.at + size) or _ends_in_later_chunk(buffer, size):
             body = buffer.data[buffer.at : buffer.at + size]
             buffer.at += size + len(END)
         elif whole := _ends_loosely(buffer, size):
@@ -110,6 +110,10 @@ def _skip_bad_header(buffer: Buffer, header: re.Match[bytes] | None) -> str:
     buffer.at = max(buffer.data.rfind(START, buffer.at, header.end() if header else buffer.at), buffer.at + 1)
     buffer.skip_to(START)
     return "is cut short" if cut else "has no valid WARC header"
+
+
+def _ends_in_later_chunk(buffer: Buffer, size: int) -> bool:
+    return buffer.fill(size + len(END)) and buffer.data.startswith(END, buffer.at + size)
 
 
 def _ends_loosely(buffer: Buffer, size: int) -> bool:

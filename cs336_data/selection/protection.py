@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cs336_data.core.kernels import Ints
+from cs336_data.formats.sources import short_names
 from cs336_data.selection.examples import joined, load_arrays, save_arrays
 from cs336_data.selection.quotes import LEAST_WORDS, RUN_WORDS, QuoteIndexer
 from cs336_data.selection.target import ANSWER, ITEM, Reference
@@ -55,7 +56,8 @@ def protect(
 def item_names(folder: Path, paths: Sequence[str], quoted: Ints) -> list[str]:
     """Protected items as `FILE:RECORD`."""
     names = load_arrays(folder, "names")[0][:, quoted]
-    return [f"{Path(paths[file]).name}:{record}" for file, record, _ in names.T.tolist()]
+    files = short_names(paths)
+    return [f"{files[file]}:{record}" for file, record, _ in names.T.tolist()]
 
 
 def describe(folder: Path, protected: dict[str, Any], quoted: Ints, tokens: int) -> dict[str, Any]:
@@ -77,7 +79,7 @@ def describe(folder: Path, protected: dict[str, Any], quoted: Ints, tokens: int)
     return {
         "run_words": RUN_WORDS,
         **{name: protected[name] for name in ("documents", "short_documents", "ignored_documents")},
-        "unread_records": {Path(path).name: count for path, count in protected["unread"].items()},
+        "unread_records": dict(zip(short_names(list(protected["unread"])), protected["unread"].values(), strict=True)),
         "pages_removed": len(quoted),
         "tokens_removed": tokens,
         "pages_removed_by_short": int(pages[short].sum()),
