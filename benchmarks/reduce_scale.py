@@ -23,6 +23,7 @@ from cs336_data.core.kernels import Hashes, Mask, mix
 from cs336_data.engine.exchange import ROWS
 from cs336_data.engine.pool import Pool
 from cs336_data.engine.tasks import Runner
+from cs336_data.engine.work import WorkFolder
 from cs336_data.minhash import MinHasher
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.sections import NearDedup
@@ -76,7 +77,10 @@ def line_keys(shard: Shard, _left: Mask) -> Sequence[Hashes]:
 def run_stage(stage: str, pages: int, lines: int, count: int, workers: int) -> int:
     """Returns the number of pages or lines that the stage removes."""
     with tempfile.TemporaryDirectory() as folder, closing(Pool(workers)) as pool:
-        runner, sizes = Runner(Path(folder), pool), (pages // count, lines // count, pages // count * PAGE_BYTES)
+        runner, sizes = (
+            Runner(WorkFolder(Path(folder), Path(folder, ".owner")), pool),
+            (pages // count, lines // count, pages // count * PAGE_BYTES),
+        )
         shards = [SyntheticShard(number, Path(), 0, *sizes) for number in range(count)]
         if stage == "copies":
             losers = duplicates.find_copies(runner, shards, [], 0).losers

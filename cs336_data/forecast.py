@@ -17,11 +17,12 @@ from cs336_data.engine.pool import InProcess, available_cpus
 from cs336_data.engine.tasks import Progress
 from cs336_data.formats import Source, find_sources
 from cs336_data.job import Location, run
-from cs336_data.pipeline.folder import REPORT, bytes_in
+from cs336_data.pipeline.folder import bytes_in
 from cs336_data.pipeline.ledger import connect
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import load_recipe
 from cs336_data.pipeline.stages.score import is_slow
+from cs336_data.pipeline.written import REPORT
 from cs336_data.selection.scorers.neural import ModelScorer
 from cs336_data.selection.settings import Select
 

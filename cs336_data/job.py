@@ -11,12 +11,13 @@ from cs336_data.core.pins import name_of
 from cs336_data.engine.pool import Pool
 from cs336_data.engine.tasks import Executor, Progress
 from cs336_data.formats import find_sources
-from cs336_data.formats.runs import read_summary
+from cs336_data.formats.runs import is_run, read_summary
 from cs336_data.formats.streams import is_url
 from cs336_data.pipeline.corpus import build_corpus
-from cs336_data.pipeline.folder import REPORT, claim
+from cs336_data.pipeline.folder import claim
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import load_recipe
+from cs336_data.pipeline.written import REPORT
 from cs336_data.report.page import write_report
 
 Location = str | PathLike[str]
@@ -39,6 +40,18 @@ def _listed(locations: Location | Iterable[Location]) -> list[str]:
     return [str(each) for each in ([locations] if isinstance(locations, str | PathLike) else locations)]
 
 
+def _work_folder(work: Location, taken: Iterable[Location]) -> Path:
+    require_local(work)
+    path = Path(work).expanduser().resolve()
+    if (
+        path.is_file()
+        or (path.is_dir() and is_run(path))
+        or path in (Path(each).expanduser().resolve() for each in taken)
+    ):
+        raise UsageError(f"{path}: the work folder cannot be a file, an input or a run folder")
+    return path
+
+
 def run(
     inputs: Location | Iterable[Location],
     out: Location,
@@ -48,6 +61,7 @@ def run(
     target: Location | Iterable[Location] = (),
     exclude: Location | Iterable[Location] = (),
     tokens: int | str | None = None,
+    work: Location | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
@@ -56,6 +70,7 @@ def run(
 
     Calling it again resumes, and redoes only the stages that a change affects. `overrides` sets recipe values by dotted
     key; `target` and `tokens` set those of `[select]`, and `exclude` adds to its own.
+    Finished tasks are kept in the folder `work`, by default `out/work`. Runs that name the same one share them.
     Tasks run on `workers` local processes, by default one for each CPU, unless another `executor` is given.
     Raises `DataError` for anything that the user can fix.
     """
@@ -67,14 +82,16 @@ def run(
     excluded = [*settings.select.exclude, *_listed(exclude)]  # Naming one more must not let the recipe's own back in.
     selection = {"select.target": _listed(target), "select.exclude": excluded, "select.tokens": tokens}
     settings = load_recipe(settings, {key: value for key, value in selection.items() if value not in (None, [])})
-    sources = find_sources(_listed(inputs), skip=path)
+    inputs = _listed(inputs)
+    work_path = None if work is None else _work_folder(work, [path, *inputs])
+    sources = find_sources(inputs, skip=path)
     settings = settings.pinned()
     read = [*(source.location for source in sources), *map(name_of, settings.select.target + settings.select.exclude)]
     real = path.resolve()
     for name in read:
         if not is_url(name) and Path(name).resolve().is_relative_to(real):
             raise UsageError(f"{path}: it holds the input {name}. Give a new or empty folder")
-    with claim(path) as folder:
+    with claim(path, work_path) as folder:
         build_corpus(sources, folder, settings, executor or Pool(workers), progress)
         if not (path / REPORT).exists():
             write_report(path)
@@ -86,11 +103,20 @@ def run_demo(out: Path, *, workers: int | None = None, progress: Progress | None
     from cs336_data import demo
 
     require_local(out)
-    with claim(out):
+    with claim(out) as folder:
         # Written once, so that running the demo again shows a resumed run.
         if not (out / "target.jsonl").exists():
-            demo.write_crawl(out / "crawl")
-            demo.write_target(out / "target.jsonl")
+            staging = folder.staging("demo")
+            files = [*demo.write_crawl(staging / "crawl"), staging / "target.jsonl"]
+            demo.write_target(files[-1])
+            places = {file: out / file.relative_to(staging) for file in files}
+            for file, place in places.items():
+                if place.exists() and place.read_bytes() != file.read_bytes():
+                    raise UsageError(f"{place}: this is in the way of the demo's file. Move it, or use another folder")
+            (out / "crawl").mkdir(exist_ok=True)
+            for file, place in places.items():
+                file.replace(place)
+            folder.clear_staging()
     return run(
         out / "crawl",
         out / "run",

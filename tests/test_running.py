@@ -5,7 +5,6 @@ import os
 import resource
 import shutil
 import signal
-from pathlib import Path
 
 import psutil
 import pytest
@@ -13,7 +12,7 @@ import pytest
 from cs336_data import DataError, UsageError, run, tokenizer
 from cs336_data.core import assets
 from cs336_data.engine import pool
-from cs336_data.pipeline.folder import RESULTS, claim, prune
+from cs336_data.pipeline.folder import claim, prune
 from cs336_data.pipeline.ledger import connect
 from tests.corpora import numbered, write_wet
 from tests.mishaps import Command, Scene, results, reused, until
@@ -136,18 +135,18 @@ def test_ctrl_c_in_a_query_is_still_an_interrupt(out):
         signal.signal(signal.SIGALRM, handler)
 
 
-@pytest.mark.parametrize("moves", [0, 2, len(RESULTS) - 1])
+@pytest.mark.parametrize("moves", [0, 2, 13])
 def test_a_stop_while_results_are_replaced_leaves_no_mixture_that_counts_as_a_run(scene, out, monkeypatch, moves):
     scene.run(out, overrides={"seed": 1})
-    replace, count = Path.replace, itertools.count()
+    move, count = shutil.move, itertools.count()
 
-    def stop_midway(self, target):
-        if Path(target).parent == out and next(count) == moves:
+    def stop_midway(source, target):
+        if next(count) == moves:
             raise KeyboardInterrupt
-        return replace(self, target)
+        return move(source, target)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Path, "replace", stop_midway)
+        patch.setattr(shutil, "move", stop_midway)
         scene.run(out)
     assert not (out / "summary.json").exists()
     assert results(scene.run(out).folder) == scene.expected

@@ -4,12 +4,13 @@ import os
 import time
 from contextlib import closing
 from itertools import pairwise
-from types import SimpleNamespace
 
 import pytest
 
 from cs336_data import DataError
 from cs336_data.engine import slurm
+from cs336_data.engine.tasks import Task
+from cs336_data.engine.work import seal
 
 # Jobs are lines of `queue`. Each call of squeue gives them the next line of `states`, and the last ends them.
 SBATCH = r"""
@@ -48,8 +49,9 @@ def site(tmp_path, monkeypatch):
         folders = [tmp_path / "work/filter" / str(number) for number in range(tasks)]
         for folder in folders:
             folder.mkdir(parents=True)
+            seal(folder, {})
         with closing(slurm.Slurm(jobs=jobs, tasks_per_job=1)) as executor:
-            ended = list(executor.run("filter", [SimpleNamespace(folder=folder) for folder in folders]))
+            ended = list(executor.run("filter", [Task(print, (), folder, tmp_path, True) for folder in folders]))
         assert sorted(task.folder for task, _ in ended) == sorted(folders)
         assert len((tmp_path / "taken").read_text().split()) == tasks
         return [moment - looks[0] for moment in looks[:-1]]  # The last call is scancel.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from cs336_basics import gpt2
 from cs336_data.core import pins
-from cs336_data.core.atomic import atomic_path
+from cs336_data.core.atomic import atomic_path, private_temporary_folder
 from cs336_data.core.errors import DataError, UsageError
 
 ROLES = ("language", "nsfw", "toxic", "quality")
@@ -29,7 +29,11 @@ def home() -> Path:
         return Path(chosen).expanduser().absolute()
     import platformdirs
 
-    return Path(platformdirs.user_cache_dir("cs336-data"))
+    cache = Path(platformdirs.user_cache_dir("cs336-data"))
+    nearest = next(folder for folder in (cache, *cache.parents) if os.access(folder, os.F_OK))
+    # A cache that is there already may be read-only and hold all that is needed.
+    usable = nearest.is_dir() and (nearest == cache or os.access(nearest, os.W_OK))
+    return cache if usable else private_temporary_folder() / "assets"
 
 
 @dataclass(frozen=True, kw_only=True)

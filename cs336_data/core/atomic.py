@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,6 +32,15 @@ def temporary_beside(destination: Path) -> Iterator[Path]:
         yield temporary
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def private_temporary_folder() -> Path:
+    """A place for caches where the home is not writable. It outlasts the process, and no other user can write to it."""
+    folder = Path(tempfile.gettempdir(), f"cs336-data-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if (status := folder.lstat()).st_uid != os.getuid() or status.st_mode & 0o022:
+        raise DataError(f"{folder}: other users can write to it. Set TMPDIR to a folder of your own")
+    return folder
 
 
 @contextmanager

@@ -1,12 +1,17 @@
 """What every compiled kernel shares: the decorator, array types, UTF-8 decoding and hash mixing."""
 
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
+
+from cs336_data.core.atomic import private_temporary_folder
+from cs336_data.core.imports import closure_of
 
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
@@ -25,7 +30,23 @@ OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 def kernel(function: Function) -> Function:
     """Compile on first use and keep the machine code on disk."""
-    return cast(Function, numba.njit(cache=True, **OPTIONS)(function))
+    compiled: Any = numba.njit(**OPTIONS)(function)
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return function
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # Neither the installation nor the home is writable.
+        numba.config.CACHE_DIR = str(private_temporary_folder() / "numba")  # type: ignore[attr-defined]
+        compiled.enable_caching()
+    # numba looks only at the kernel's own file, but helpers and constants from other files are compiled into it.
+    index = compiled._cache._cache_file
+    index._source_stamp = index._source_stamp, _imported_code(function.__code__.co_filename)
+    return cast(Function, compiled)
+
+
+@cache
+def _imported_code(file: str) -> str:
+    return closure_of(Path(file)).digest()
 
 
 def inline(function: Function) -> Function:

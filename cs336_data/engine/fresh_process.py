@@ -13,7 +13,8 @@ from contextlib import suppress
 from contextvars import ContextVar
 from multiprocessing.connection import Connection, Pipe
 
-from cs336_data.engine.pool import ATTEMPTS, Outcome, attempt, death_by, follow_driver
+from cs336_data.engine.pool import death_by, follow_driver
+from cs336_data.engine.retries import Outcome, Retries, attempt, final
 from cs336_data.engine.tasks import Crashed, Progress, Task
 
 _driver: ContextVar[Connection] = ContextVar("driver")
@@ -27,14 +28,13 @@ class FreshProcess:
         self._started: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     def run(self, stage: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Crashed | None]]:
+        retries = Retries()
         for task in tasks:
-            for _ in range(ATTEMPTS):
-                if not (outcome := self._attempt(task)):
-                    break
+            while outcome := self._attempt(task):
                 self.close()
-                if isinstance(outcome, Exception):
-                    raise outcome
-            yield task, outcome  # type: ignore[misc]
+                if not retries.again(task, outcome):
+                    break
+            yield task, final(outcome)
 
     def _attempt(self, task: Task) -> Outcome:
         process, connection = self._started = self._started or _start()

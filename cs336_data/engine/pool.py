@@ -6,19 +6,13 @@ import signal
 import sys
 import threading
 import time
-import traceback
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
-from pathlib import Path
 
-from cs336_data.core.errors import DataError
+from cs336_data.engine.retries import ATTEMPTS, Outcome, Retries, attempt, final
 from cs336_data.engine.tasks import Crashed, Task
-
-ATTEMPTS = 3
-Outcome = Crashed | DataError | OSError | None
 
 
 def available_cpus() -> int:
@@ -72,7 +66,7 @@ class Pool:
         self._idle: list[Worker] = []
 
     def run(self, stage: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Crashed | None]]:
-        waiting, failures, busy = deque(tasks), Counter[Path](), dict[Future[Outcome], tuple[Task, Worker]]()
+        waiting, retries, busy = deque(tasks), Retries(self._attempts), dict[Future[Outcome], tuple[Task, Worker]]()
         while waiting or busy:
             while waiting and len(busy) < self._size:
                 if not self._idle:
@@ -87,17 +81,14 @@ class Pool:
                     outcome = future.result()
                 except BrokenProcessPool:
                     outcome = worker.cause_of_death()
-                if isinstance(outcome, Exception):
-                    raise outcome
-                if outcome:
-                    failures[task.folder] += 1
+                if isinstance(outcome, Crashed):
                     # What killed one worker may have killed the idle ones, which must not use up the task's attempts.
                     while self._idle:
                         self._idle.pop().kill()
-                if outcome and failures[task.folder] < self._attempts:
+                if retries.again(task, outcome):
                     waiting.append(task)
                 else:
-                    yield task, outcome
+                    yield task, final(outcome)
 
     def close(self) -> None:
         started, self._started, self._idle = self._started, [], []
@@ -129,18 +120,3 @@ def follow_driver(driver: int) -> None:
 
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=watch, daemon=True).start()
-
-
-def attempt(task: Task) -> Outcome:
-    """An error that the user can fix is passed on as it is, and any other is the task's crash."""
-    try:
-        task()
-    except (DataError, OSError) as error:
-        return error
-    except BaseException as error:  # A panic in a Rust library is no Exception.
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        return Crashed(f"{error!r} at {Path(place.filename).name}:{place.lineno}")
-    finally:
-        with suppress(OSError, AttributeError):
-            sys.stdout.flush()  # What a user's filter printed: a worker ends by being killed.
-    return None

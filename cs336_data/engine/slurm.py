@@ -16,7 +16,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, redirect_stderr, suppress
 from dataclasses import dataclass, field
@@ -29,8 +29,10 @@ import tenacity
 from submitit.core.utils import DelayedSubmission, FailedJobError, temporary_save_path
 
 from cs336_data.core.errors import DataError, UsageError
-from cs336_data.engine.pool import ATTEMPTS, Outcome, Pool
-from cs336_data.engine.tasks import Crashed, Task, key_of
+from cs336_data.engine.keys import key_of
+from cs336_data.engine.pool import Pool
+from cs336_data.engine.retries import Outcome, Retries, final
+from cs336_data.engine.tasks import Crashed, Task
 
 ENDED = {
     "COMPLETED",
@@ -85,7 +87,7 @@ _patiently = tenacity.retry(
 
 @dataclass(kw_only=True)
 class Slurm:
-    """Runs tasks as Slurm jobs. No setting here changes a result. The run folder must be on a shared file system."""
+    """Runs tasks as Slurm jobs. No setting here changes a result. The run's folders must be on a shared file system."""
 
     account: str | None = None
     partition: str | None = None
@@ -122,14 +124,14 @@ class Slurm:
             raise UsageError("Slurm's commands (sbatch, srun) are not on the PATH. Start the run on the cluster")
 
     def run(self, stage: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Crashed | None]]:
-        if not tasks or (len(tasks) <= self.local_tasks and stage != "filter"):
+        if not tasks or (len(tasks) <= self.local_tasks and not tasks[0].may_crash):
             yield from self._here.run(stage, tasks)
             return
         if not self._name:
-            self._connect(tasks[0].folder.parent.parent)
+            self._connect(tasks[0].logs)
         size = min(self.tasks_per_job, max(self.cpus, math.ceil(len(tasks) / self.jobs)))
         waiting = deque(list(tasks[start : start + size]) for start in range(0, len(tasks), size))
-        failures = Counter[Path]()
+        retries = Retries(many_machines=True)
         while waiting or self._queued:
             while count := min(len(waiting), self.jobs - len(self._queued), self._array_limit):
                 if not (jobs := self._submit(list(islice(waiting, count)))):
@@ -138,21 +140,18 @@ class Slurm:
             for job_id, state in self._wait().items():
                 job, group = self._queued.pop(job_id)
                 for task, outcome in _outcomes(job, group, state):
-                    failures[task.folder] += state != "PREEMPTED"
-                    if outcome and not isinstance(outcome, DataError) and failures[task.folder] < ATTEMPTS:
+                    if retries.again(task, outcome, preempted=state == "PREEMPTED"):
                         waiting.appendleft([task])  # Alone, so that no task is blamed for its neighbour.
-                    elif isinstance(outcome, Exception):
-                        raise outcome
                     else:
-                        yield task, outcome
+                        yield task, final(outcome)
 
-    def _connect(self, work: Path) -> None:
+    def _connect(self, logs: Path) -> None:
         site = _patiently(_ask)("scontrol", "show", "config")
         limits = re.findall(r"(?:MaxArraySize *= *|max_array_tasks=)(\d+)", site)
         self._array_limit = max(1, min(map(int, limits), default=1))
-        self._name = f"cs336-data-{key_of(str(work.resolve()))[:12]}"
+        self._name = f"cs336-data-{key_of(str(logs.resolve()))[:12]}"
         self._cancel()  # We hold the folder's lock, so any job of this name is left from a run that was killed.
-        folder = work / "slurm" / os.urandom(6).hex()
+        folder = logs / "slurm" / os.urandom(6).hex()
         self._submitter = submitit.SlurmExecutor(folder, max_pickle_size_gb=math.inf)
         self._submitter.update_parameters(
             job_name=self._name,
@@ -274,7 +273,7 @@ def _outcomes(job: submitit.Job[Any], tasks: list[Task], state: str) -> Iterator
         status, reported = pickle.loads(job.paths.result_pickle.read_bytes())
     for task in tasks:
         outcome = reported.get(task.folder) if status == "success" else None
-        if task.folder.exists():
+        if task.is_done():
             yield task, None
         elif isinstance(outcome, DataError | OSError):
             yield task, outcome

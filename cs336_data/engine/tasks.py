@@ -1,28 +1,22 @@
 """A task turns its arguments into one folder of files, which appears whole or not at all.
 
-The folder is named by a hash of the arguments and of this package's code. So a task whose folder exists is done,
-and resuming, caching and retrying need nothing else.
+The folder is named by a hash of the arguments and of the code that the task uses. So a task whose folder is intact is
+done, and resuming, caching, retrying and sharing work between runs need nothing else.
 """
 
-import dataclasses
-import hashlib
-import json
 import os
 import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
-from pydantic import BaseModel
-
 from cs336_data.core.errors import DataError
+from cs336_data.engine.keys import Keys
+from cs336_data.engine.work import WorkFolder, install, result_in, seal
 
-ONLY_READERS = ("cli", "report", "web", "demo")
-RESULT = "result.json"
 TaskFunction = Callable[..., dict[str, Any] | None]
 Progress = Callable[[str, int, int], None]
 """Called with a stage's name, its finished tasks and all its tasks; and likewise for the steps of a training."""
@@ -33,12 +27,12 @@ class Done:
     """A finished task: its folder, and the small dictionary that its function returned."""
 
     folder: Path
-    result: dict[str, Any]
+    result: dict[str, Any] = field(metadata={"key": False})
 
 
 @dataclass(frozen=True)
 class Crashed:
-    """A task that kept killing its worker, or raised something that is neither a `DataError` nor an `OSError`."""
+    """A task that kept killing its worker."""
 
     cause: str
 
@@ -48,19 +42,26 @@ class Task:
     function: TaskFunction
     arguments: tuple[Any, ...]
     folder: Path
+    logs: Path
+    """A folder for logs, which no other run uses."""
+    may_crash: bool = False
+    """It handles input that nothing has read before, so its time and memory are unknown."""
+
+    def is_done(self) -> bool:
+        return result_in(self.folder) is not None
 
     def __call__(self) -> None:
-        if self.folder.exists():
+        if self.is_done():
             return
         scratch = self.folder.with_name(f"{self.folder.name}.{os.urandom(6).hex()}.tmp")
         scratch.mkdir()
         try:
             start = time.process_time()
             result = self.function(scratch, *self.arguments) or {}
-            (scratch / RESULT).write_text(json.dumps(result | {"cpu_seconds": time.process_time() - start}))
-            scratch.rename(self.folder)
+            seal(scratch, result | {"cpu_seconds": time.process_time() - start})
+            install(scratch, self.folder)
         except OSError:
-            if not self.folder.exists():  # Otherwise a job left over from a killed run got there first.
+            if not self.is_done():  # Otherwise a job left over from a killed run got there first.
                 raise
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
@@ -74,47 +75,22 @@ class Executor(Protocol):
         """Stop whatever is still running."""
 
 
-@cache
-def code_version() -> str:
-    """A hash of the code that decides what tasks write. A version number would be forgotten when a kernel changes."""
-    package = Path(__file__).parents[1]
-    files = (path for path in sorted(package.rglob("*.py")) if path.relative_to(package).parts[0] not in ONLY_READERS)
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
-
-
-def key_of(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, default=_describe).encode()).hexdigest()[:24]
-
-
-def _describe(part: Any) -> Any:
-    if isinstance(part, Done):
-        return part.folder.name
-    if isinstance(part, Path):
-        return part.name  # A path names a task's folder. Outside files come as pins or sources, with their identity.
-    if isinstance(part, BaseModel):
-        return part.model_dump()
-    if dataclasses.is_dataclass(part):
-        return [getattr(part, item.name) for item in dataclasses.fields(part)]
-    if callable(part):
-        return f"{part.__module__}.{part.__qualname__}"
-    raise TypeError(f"a {type(part).__name__} cannot be part of a task's key")
-
-
 @dataclass
 class Runner:
     """Runs the tasks of each stage that are not done yet."""
 
-    work: Path
+    work: WorkFolder
     executor: Executor
     progress: Progress | None = None
     used: set[Path] = field(default_factory=set)
     stages: dict[str, Counter[str]] = field(default_factory=dict)
     """For each stage: tasks, how many were reused, their CPU seconds whenever they ran, and this run's seconds."""
+    keys: Keys = field(default_factory=Keys)
 
     def map(self, stage: str, function: TaskFunction, arguments: Iterable[tuple[Any, ...]]) -> list[Done]:
         """Call `function(folder, *each)` for each tuple of arguments. Results come in the same order."""
         finished = []
-        for outcome in self.attempt(stage, function, arguments):
+        for outcome in self._run(stage, self._tasks(stage, function, list(arguments), may_crash=False)):
             if isinstance(outcome, Crashed):
                 raise DataError(f"a task of the {stage} stage keeps failing: {outcome.cause}")
             finished.append(outcome)
@@ -122,30 +98,38 @@ class Runner:
 
     def attempt(self, stage: str, function: TaskFunction, arguments: Iterable[tuple[Any, ...]]) -> list[Done | Crashed]:
         """As `map`, but a task that crashes does not stop the others."""
-        start = time.monotonic()
-        (self.work / stage).mkdir(parents=True, exist_ok=True)
-        arguments = list(arguments)
+        return self._run(stage, self._tasks(stage, function, list(arguments), may_crash=True))
+
+    def _tasks(
+        self, stage: str, function: TaskFunction, arguments: list[tuple[Any, ...]], *, may_crash: bool
+    ) -> list[Task]:
         # Tasks share long lists of earlier tasks, and each such object is hashed only once.
         parts = {id(part): part for each in arguments for part in each}
-        keys = {identity: key_of(part) for identity, part in parts.items()}
-        tasks = [
-            Task(
-                function, each, self.work / stage / key_of(function, code_version(), [keys[id(part)] for part in each])
-            )
-            for each in arguments
+        keys = {identity: self.keys.of(part) for identity, part in parts.items()}
+        names = [self.keys.of(function, [keys[id(part)] for part in each]) for each in arguments]
+        self.work.use(f"{stage}/{name}" for name in names)
+        (folder := self.work.path / stage).mkdir(exist_ok=True)
+        return [
+            Task(function, each, folder / name, self.work.logs, may_crash)
+            for each, name in zip(arguments, names, strict=True)
         ]
-        self.used.update(task.folder for task in tasks)
-        missing = [task for task in tasks if not task.folder.exists()]
 
-        crashes, report = {}, self.progress or (lambda *_: None)
-        report(stage, len(tasks) - len(missing), len(tasks))
-        for count, (task, crash) in enumerate(self.executor.run(stage, missing), len(tasks) - len(missing) + 1):
-            crashes[task.folder] = crash
-            report(stage, count, len(tasks))
-        outcomes = [
-            crashes.get(task.folder) or Done(task.folder, json.loads((task.folder / RESULT).read_bytes()))
-            for task in tasks
-        ]
+    def _run(self, stage: str, tasks: list[Task]) -> list[Done | Crashed]:
+        start, report = time.monotonic(), self.progress or (lambda *_: None)
+        self.used.update(task.folder for task in tasks)
+        # Of two runs with the same tasks, one waits and then finds them done.
+        with self.work.lock(self.keys.of([task.folder for task in tasks])):
+            found: dict[Path, Done | Crashed | None] = {task.folder: _done(task) for task in tasks}
+            missing = [task for task in tasks if not found[task.folder]]
+            report(stage, len(tasks) - len(missing), len(tasks))
+            for count, (task, crash) in enumerate(self.executor.run(stage, missing), len(tasks) - len(missing) + 1):
+                found[task.folder] = crash or _done(task)
+                report(stage, count, len(tasks))
+        outcomes = []
+        for task in tasks:
+            if not (outcome := found[task.folder]):
+                raise DataError(f"{task.folder}: its files changed as the task ended. Repeat the run")
+            outcomes.append(outcome)
         self.stages.setdefault(stage, Counter()).update(
             {
                 "tasks": len(tasks),
@@ -155,3 +139,8 @@ class Runner:
             }
         )
         return outcomes
+
+
+def _done(task: Task) -> Done | None:
+    result = result_in(task.folder)
+    return None if result is None else Done(task.folder, result)

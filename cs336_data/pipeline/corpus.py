@@ -9,7 +9,8 @@ from typing import Any
 
 from cs336_data.core.errors import DataError, UsageError
 from cs336_data.core.pins import name_of
-from cs336_data.engine.tasks import Executor, Progress, Runner, code_version, key_of
+from cs336_data.engine.keys import key_of
+from cs336_data.engine.tasks import Executor, Progress, Runner
 from cs336_data.formats import Source
 from cs336_data.formats.runs import SUMMARY
 from cs336_data.pipeline.folder import RunFolder
@@ -33,7 +34,7 @@ def build_corpus(
     """Bring the folder's results up to date with these inputs and this pinned recipe."""
     if any(Path(name_of(run)) == folder.path.resolve() for run in recipe.earlier_runs):
         raise UsageError(f"{folder.path}: a run cannot be deduplicated against the folder that it replaces")
-    key = key_of(code_version(), sources, recipe)
+    key = key_of(build_corpus, sources, recipe)
     if folder.holds(key):
         return
     Texts.of([]).strip()  # Starts numba once, here, instead of in every forked worker.

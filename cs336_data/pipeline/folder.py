@@ -4,18 +4,19 @@ import errno
 import os
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from cs336_data.core.errors import DataError, UsageError, require_utf8
+from cs336_data.core.stamps import names_in, stamp_of
+from cs336_data.engine.work import WorkFolder
 from cs336_data.formats.runs import MARKER, SUMMARY, TABLES, files_of, is_run, read_summary
+from cs336_data.pipeline.written import RECIPE, REPORT, WORK, Written
 
-REPORT = "report.html"
 NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
-# The summary is last: while it is absent, the other results do not count as a run.
-RESULTS = (*TABLES, "recipe.toml", "train.bin", SUMMARY)
 
 
 def count_files(run: Path) -> dict[str, int]:
@@ -23,54 +24,72 @@ def count_files(run: Path) -> dict[str, int]:
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.work = path / "work"
-        self._ready = self.work / "ready"
+    def __init__(self, path: Path, work: Path | None = None) -> None:
+        self.path, self.written = path, Written.load(path)
+        self.work = WorkFolder(work or path / WORK, path / MARKER)
+        # Beside the results, so that publishing copies nothing when the work is on another disk.
+        self._staging = path / MARKER / "staging"
 
     def holds(self, key: str) -> bool:
-        """Whether the results here are whole, and are those of the run with this key."""
-        if not (is_run(self.path) and all((self.path / name).exists() for name in RESULTS)):
-            return False
-        summary = read_summary(self.path)
-        size = summary["tokens"] * (2 if summary["dtype"] == "uint16" else 4)
-        whole = summary["files"] == count_files(self.path) and (self.path / "train.bin").stat().st_size == size
-        return whole and summary["key"] == key
+        """Whether the results here are whole, and are those of the run with this key.
+
+        If they are not, a file of the user's that is in the way of new ones is refused now, before any work.
+        """
+        written, tables = self.written, self._table_files()
+        results = [name for name in written.files if name != REPORT]
+        if written.key == key and written.files.keys() >= tables and all(map(written.is_intact, results)):
+            return True
+        self._require_room()
+        if (work := os.path.relpath(self.work.path.resolve(), self.path.resolve())) not in written.work:
+            written.work.append(work)
+            written.save()
+        self.work.clear_attempts()
+        return False
+
+    def _table_files(self) -> set[str]:
+        """Whatever would be read as part of a table."""
+        return {f"{table}/{path.name}" for table in TABLES for path in files_of(self.path, table)}
+
+    def _require_room(self) -> None:
+        not_folders = [table for table in TABLES if not (self.path / table).is_dir()]
+        for name in (*not_folders, *sorted(self._table_files()), RECIPE, REPORT, "train.bin", SUMMARY):
+            self.written.require_ours(name)
 
     def staging(self, key: str) -> Path:
-        """Where tasks put the results. Its name is new each time it is made, so no task's work is assumed in it."""
-        staging = next(self.work.glob(f"staging/{key}-*"), self.work / "staging" / f"{key}-{os.urandom(6).hex()}")
+        """Where tasks put the results. Its name is new each time, so no task's work is assumed in it."""
+        staging = self._staging / f"{key}-{os.urandom(6).hex()}"
         for name in TABLES:
-            (staging / name).mkdir(parents=True, exist_ok=True)
+            (staging / name).mkdir(parents=True)
         (staging / "train.bin").touch()
         return staging
 
     def publish(self, staging: Path) -> None:
-        staging.rename(self._ready)
-        self.finish_publishing()
+        """Replace the results. The summary goes first and comes last: without it, the others do not count as a run."""
+        written, names = self.written, sorted(names_in(staging), key=SUMMARY.__eq__)
+        with ThreadPoolExecutor(4) as threads:
+            stamps = dict(zip(names, threads.map(stamp_of, (f"{staging}/{name}" for name in names)), strict=True))
+        self._require_room()
+        for name in stamps.keys() - written.files.keys():
+            written.require_ours(name)
+        for name in (SUMMARY, *written.files):
+            (self.path / name).unlink(missing_ok=True)
+        written.key, written.files = read_summary(staging)["key"], stamps
+        written.save()
+        for folder in {*TABLES, *map(os.path.dirname, names)}:
+            (self.path / folder).mkdir(parents=True, exist_ok=True)
+        for name in names:
+            shutil.move(f"{staging}/{name}", path := f"{self.path}/{name}")
+            stamps[name] = stamp_of(path, stamps[name][0])  # Moving a file changes its times.
+        written.save()
+        self.clear_staging()
 
-    def finish_publishing(self) -> None:
-        """Move the results into place. After a kill at any point, doing it again completes it."""
-        if (self._ready / SUMMARY).exists():
-            (self.path / SUMMARY).unlink(missing_ok=True)
-            (self.path / REPORT).unlink(missing_ok=True)
-            for name in RESULTS:
-                if (self._ready / name).is_dir():
-                    shutil.rmtree(self.path / name, ignore_errors=True)
-                if (self._ready / name).exists():
-                    (self._ready / name).replace(self.path / name)
-        shutil.rmtree(self._ready, ignore_errors=True)
+    def clear_staging(self) -> None:
+        shutil.rmtree(self._staging, ignore_errors=True)
 
     def clear_work(self, *, keep: Collection[Path] = ()) -> None:
-        """Delete the tasks' folders but for some."""
-        _discard([folder for folder in self.work.glob("*/*") if folder not in keep and folder.is_dir()])
-
-
-def _discard(folders: list[Path]) -> None:
-    for folder in folders:
-        with suppress(FileNotFoundError):  # A job left from a killed run may have moved it.
-            # Renamed first, so that a kill cannot leave half a folder that passes for a finished task.
-            shutil.rmtree(folder.rename(folder.with_name(f"{os.urandom(6).hex()}.tmp")), ignore_errors=True)
+        """Give up the tasks' folders but for some."""
+        self.work.release(keep=[f"{folder.parent.name}/{folder.name}" for folder in keep])
+        shutil.rmtree(self.work.logs, ignore_errors=True)
 
 
 def bytes_in(folder: Path) -> int:
@@ -78,20 +97,19 @@ def bytes_in(folder: Path) -> int:
 
 
 def prune(run: str | os.PathLike[str]) -> int:
-    """Delete a finished run's intermediate files, and return the bytes freed.
+    """Delete a finished run's intermediate files, unless another run uses them, and return the bytes freed.
 
     The results stay, and repeating the run still does nothing. But after any change it starts again from the inputs.
     """
     path = Path(run).expanduser()
     read_summary(path)
     with claim(path) as folder:
-        size = bytes_in(folder.work)
-        folder.clear_work()
-        return size - bytes_in(folder.work)
+        shutil.rmtree(folder.work.logs, ignore_errors=True)
+        return sum(WorkFolder((path / work).resolve(), path / MARKER).release() for work in folder.written.work)
 
 
 @contextmanager
-def claim(path: Path) -> Iterator[RunFolder]:
+def claim(path: Path, work: Path | None = None) -> Iterator[RunFolder]:
     """Take a folder for one run at a time. It must be new, empty, or ours."""
     require_utf8(str(path))
     if path.exists() and not path.is_dir():
@@ -108,9 +126,8 @@ def claim(path: Path) -> Iterator[RunFolder]:
     except Timeout:
         raise DataError(f"{path}: another run is using this folder") from None
     try:
-        folder = RunFolder(path)
-        folder.finish_publishing()
-        _discard(list(folder.work.glob("*/*.tmp")))  # What killed tasks left takes room that this run may need.
+        folder = RunFolder(path, work)
+        folder.clear_staging()
         yield folder
     except Exception as error:
         if str(error) == "Query interrupted":  # What DuckDB makes of Ctrl-C.

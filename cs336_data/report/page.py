@@ -6,9 +6,7 @@ import json
 from pathlib import Path
 from string import Template
 
-from cs336_data.core.atomic import atomic_path
-from cs336_data.core.errors import UsageError
-from cs336_data.pipeline.folder import REPORT
+from cs336_data.pipeline.written import REPORT, Written
 from cs336_data.report import overview
 from cs336_data.report.examples import examples
 from cs336_data.report.redaction import redacted
@@ -19,7 +17,6 @@ STATIC = Path(__file__).with_name("static")
 SCRIPTS = ("elements.js", "estimate.js", "thresholds.js", "examples.js", "sections.js")
 TOTALS = ("documents_in", "documents_out", "bytes_in", "tokens", "distinct_tokens", "lines_removed")
 MOST_DAMAGED = 50
-TITLE = b"<title>cs336-data report</title>"
 
 
 def report_data(run: Location) -> Row:
@@ -60,9 +57,5 @@ def render(data: Row) -> str:
 
 def write_report(run: Location) -> Path:
     """Write RUN/report.html, and return its path."""
-    page, path = render(report_data(run)), Path(run).expanduser() / REPORT
-    if path.exists() and TITLE not in path.read_bytes():
-        raise UsageError(f"{path}: this file is not a report by cs336-data. Move it away")
-    with atomic_path(path) as temporary:
-        temporary.write_text(page, encoding="utf-8", newline="\n")
-    return path
+    page = render(report_data(run))
+    return Written.load(Path(run).expanduser()).write(REPORT, page.encode())

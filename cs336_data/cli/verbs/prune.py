@@ -9,7 +9,7 @@ from cs336_data.cli.output import json_option, print_json, say
 @click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
 @json_option
 def command(folder: Path, as_json: bool) -> None:
-    """Delete the intermediate files of a finished run.
+    """Delete the intermediate files of a finished run, unless another run uses them.
 
     All results stay, and the same `run` command still has nothing to do. A run with other settings or inputs
     then starts again from the input files.

@@ -15,6 +15,12 @@ INTERRUPTED = 130
 @click.command("run")
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.option("--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The run folder.")
+@click.option(
+    "--work",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Where finished tasks are kept. Runs that name the same folder share them.  [default: work/ in --out]",
+)
 @job_options
 @click.option(
     "--executor",
