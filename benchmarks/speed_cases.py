@@ -81,7 +81,6 @@ def ours() -> Cases:
 def libraries() -> Cases:
     """The libraries that we call or replace, used directly and on the same models."""
     import fasttext
-    import tokenizers
     from resiliparse.extract.html2text import extract_plain_text
 
     from cs336_data.core import assets
@@ -102,9 +101,6 @@ def libraries() -> Cases:
         yield role, "fastText", each(lambda text, model=model: model.predict(text.replace("\n", " ")))
     yield "line dedup files", "a Counter of hashes", on_files(count_lines)
     yield "tokenize", "tiktoken", each(gpt2_tiktoken().encode_ordinary)
-    tokenizers.set_max_threads(1)
-    tokenizer = tokenizers.Tokenizer.from_file(assets.GPT2.path).compile()
-    yield "tokenize", "tokenizers (called)", each(lambda text: tokenizer.encode(text).ids_dlpack)
 
 
 def datatrove() -> Cases:
