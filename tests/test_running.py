@@ -206,7 +206,7 @@ def test_eight_workers_and_a_cold_cache_fetch_the_tokenizer_once(scene, out, tmp
     monkeypatch.setenv("CS336_DATA_HOME", str(tmp_path / "home"))
     monkeypatch.setattr(assets, "hub_file", logged)
     tokenizer._pinned.cache_clear()
-    tokenizer._load.cache_clear()
+    tokenizer._read.cache_clear()
     assert results(scene.run(out, workers=8).folder) == scene.expected
     assert log.read_text().split() == [str(os.getpid())]
 

@@ -29,11 +29,15 @@ def home() -> Path:
         return Path(chosen).expanduser().absolute()
     import platformdirs
 
-    cache = Path(platformdirs.user_cache_dir("cs336-data"))
+    return _usable(Path(platformdirs.user_cache_dir("cs336-data")), "assets")
+
+
+def _usable(cache: Path, name: str) -> Path:
+    """The cache, or a temporary one of this name if it cannot be made."""
     nearest = next(folder for folder in (cache, *cache.parents) if os.access(folder, os.F_OK))
     # A cache that is there already may be read-only and hold all that is needed.
     usable = nearest.is_dir() and (nearest == cache or os.access(nearest, os.W_OK))
-    return cache if usable else private_temporary_folder() / "assets"
+    return cache if usable else private_temporary_folder() / name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -218,10 +222,14 @@ class NotOnHub(DataError):
 
 def hub_file(repository: str, file_name: str, *, revision: str | None = None) -> Path:
     """A small file of a Hugging Face model, through the Hub's own client, which knows the user's login and cache."""
-    import huggingface_hub
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.constants import HF_HUB_CACHE, HF_TOKEN_PATH
 
+    cache = _usable(Path(HF_HUB_CACHE), "hub")
+    # The client fails on a login file that it cannot reach.
+    token = None if os.access(HF_TOKEN_PATH, os.R_OK) or cache == Path(HF_HUB_CACHE) else os.getenv("HF_TOKEN", False)
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, file_name, revision=revision))
+        return Path(hf_hub_download(repository, file_name, revision=revision, cache_dir=cache, token=token))
     except Exception as error:  # Its errors share no base class.
         cause = " ".join(str(error).split())
         answers = (getattr(source, "response", None) for source in (error, error.__cause__))
