@@ -20,7 +20,7 @@ from cs336_data.core.assets import ROLES
 from cs336_data.formats import find_sources, read_pages
 from cs336_data.langid import identify_language
 from cs336_data.quality import classify_quality
-from cs336_data.steps.base import Filter, Pages
+from cs336_data.steps.base.page import Pages, PageStep
 from cs336_data.steps.harm import Harm
 from cs336_data.steps.language import Language
 from cs336_data.steps.quality import Quality
@@ -41,11 +41,10 @@ def cleaned_pages(crawl: str) -> Texts:
     return texts.take(c4.count_sentences(texts) >= 3)
 
 
-def time_step(step: Filter, texts: Texts) -> Texts:
+def time_step(step: PageStep, texts: Texts) -> Texts:
     """Print the time of one pass with an empty word cache, and return the texts that the step keeps."""
-    unknown = np.full(len(texts), "", object)
-    step.measure(Pages(texts, unknown, unknown).take(np.arange(len(texts)) == 0))
-    batches = [Pages(batch, unknown[: len(batch)], unknown[: len(batch)]) for batch in texts.batches()]
+    step.measure(Pages.of(texts).take(np.arange(len(texts)) == 0))
+    batches = [Pages.of(batch) for batch in texts.batches()]
     seconds, results = cpu_seconds(lambda: [step.measure(batch).values for batch in batches])
     broken = np.concatenate([np.any([rule.breaks(values) for rule in step.rules()], axis=0) for values in results])
     size = f"{len(texts):,} pages, {texts.sizes.sum() / 1e6:.1f} MB"

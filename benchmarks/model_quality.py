@@ -11,7 +11,7 @@ from cs336_data.classifier import load_classifier, model_for
 from cs336_data.classifier.evaluation import evaluate, held_out
 from cs336_data.formats import read_pages
 from cs336_data.quality import ORDINARY
-from cs336_data.steps.base import Pages
+from cs336_data.steps.base.page import Pages
 from cs336_data.steps.harm import Harm
 from cs336_data.text import Texts
 
@@ -31,7 +31,7 @@ def compare_languages(data: Path, lid: Path) -> None:
 
 def removed(step: Harm, texts: Texts, raw: Texts | None = None) -> float:
     unknown = np.full(len(texts), "", object)
-    values = step.measure(Pages(texts, unknown, unknown, raw)).values
+    values = step.measure(Pages(texts, unknown, unknown, unknown, raw)).values
     return float(np.any([rule.breaks(values) for rule in step.rules()], axis=0).mean())
 
 

@@ -19,17 +19,19 @@ import numpy as np
 import pyarrow as pa
 from measure import measure, print_table
 
-from cs336_data.core.kernels import Hashes, Mask, mix
+from cs336_data.core.kernels import Hashes, mix
 from cs336_data.engine.exchange import ROWS
 from cs336_data.engine.pool import Pool
 from cs336_data.engine.tasks import Runner
 from cs336_data.engine.work import WorkFolder
+from cs336_data.formats import ReadOptions
 from cs336_data.minhash import MinHasher
-from cs336_data.pipeline.recipe import Recipe
-from cs336_data.pipeline.sections import NearDedup
-from cs336_data.pipeline.shards import Shard
-from cs336_data.pipeline.stages import duplicates
-from cs336_data.pipeline.stages.near_duplicates import find_near_copies
+from cs336_data.steps.base.corpus import Context, Corpus
+from cs336_data.steps.base.shard import Shard, Size
+from cs336_data.steps.dedup import rounds
+from cs336_data.steps.dedup.lines import find_repeats, spread_losers
+from cs336_data.steps.dedup.near import NearDedup
+from cs336_data.steps.dedup.similar import find_near_copies
 from cs336_data.text import Texts
 
 STAGES = ("copies", "near_duplicates", "lines")
@@ -40,18 +42,14 @@ PAGE_BYTES, COMMON_LINES = 5000, 10**7
 class SyntheticShard(Shard):
     """Every tenth page has the content of some earlier page."""
 
-    def contents(self) -> Hashes:
-        numbers = np.arange(self.survivor_count, dtype=np.uint64) + np.uint64(self.number * self.survivor_count)
-        copies = numbers[9::10]
-        copies[:] = mix(copies) % copies // np.uint64(10) * np.uint64(10)
-        return mix(numbers + np.uint64(1))
-
-    def survivors(self) -> pa.Table:
-        ids = mix(self.serials(np.arange(self.survivor_count)) + np.uint64(1))
-        return pa.table({"id": ids, "hash": ids, "text_hash": self.contents()})
+    def column(self, name: str) -> Hashes:
+        return mix(self.serials(np.arange(len(self))) + np.uint64(1))
 
     def texts(self) -> Texts:
-        return Texts.packed(self.contents().view(np.uint8), np.arange(self.survivor_count + 1) * 8)
+        numbers = np.arange(len(self), dtype=np.uint64) + np.uint64(self.number * len(self))
+        copies = numbers[9::10]
+        copies[:] = mix(copies) % copies // np.uint64(10) * np.uint64(10)
+        return Texts.packed(mix(numbers + np.uint64(1)).view(np.uint8), np.arange(len(self) + 1) * 8)
 
 
 class SyntheticHasher(MinHasher):
@@ -62,34 +60,33 @@ class SyntheticHasher(MinHasher):
         return iter(texts.pack().data.view(np.uint64)[:, None])
 
 
-class SyntheticNearDedup(NearDedup):
-    def hasher(self, seed: int) -> MinHasher:
-        return SyntheticHasher(hashes=self.hashes, bands=self.bands, ngram=self.ngram, seed=seed)
+def text_keys(shard: Shard, seed: int) -> Sequence[Hashes]:
+    return rounds.page_keys(shard, seed, np.arange(len(shard)), shard.texts().data.view(np.uint64))
 
 
-def line_keys(shard: Shard, _left: Mask) -> Sequence[Hashes]:
-    indexes = np.arange(shard.line_count)
+def line_keys(shard: Shard, seed: int) -> Sequence[Hashes]:
+    indexes = np.arange(shard.size.lines)
     lines = shard.serials(indexes) + np.uint64(COMMON_LINES)
     lines[::3] = COMMON_LINES ** np.random.default_rng(shard.number).random(len(lines[::3]))
-    return duplicates.spread_losers(mix(lines), shard.ranks(0)[indexes % shard.survivor_count], shard.serials(indexes))
+    return spread_losers(mix(lines), rounds.ranks_of(shard, seed)[indexes % len(shard)], shard.serials(indexes))
 
 
 def run_stage(stage: str, pages: int, lines: int, count: int, workers: int) -> int:
     """Returns the number of pages or lines that the stage removes."""
+    size, usual = Size(pages // count, pages // count * PAGE_BYTES, lines // count), NearDedup()
+    shards = [SyntheticShard(number, "", (), size) for number in range(count)]
     with tempfile.TemporaryDirectory() as folder, closing(Pool(workers)) as pool:
-        runner, sizes = (
-            Runner(WorkFolder(Path(folder), Path(folder, ".owner")), pool),
-            (pages // count, lines // count, pages // count * PAGE_BYTES),
-        )
-        shards = [SyntheticShard(number, Path(), 0, *sizes) for number in range(count)]
+        runner = Runner(WorkFolder(Path(folder), Path(folder, ".owner")), pool)
+        corpus = Corpus(shards, runner, Context(0, ReadOptions(), {}, "gpt2", ""), pa.schema([]), step=stage)
         if stage == "copies":
-            losers = duplicates.find_copies(runner, shards, [], 0).losers
+            losers = rounds.find_losers(corpus, shards, text_keys)
         elif stage == "near_duplicates":
-            losers = find_near_copies(runner, shards, [], Recipe(near_dedup=SyntheticNearDedup())).losers
+            hasher = SyntheticHasher(hashes=usual.hashes, bands=usual.bands, ngram=usual.ngram)
+            losers = find_near_copies(corpus, hasher, usual.threshold)
         else:
-            keys = duplicates.emit_keys(runner, stage, shards, [lines // count] * count, [], line_keys)
-            losers = duplicates.keep_lowest(runner, stage, *keys, 1)
-            return sum(int((np.load(done.folder / ROWS, mmap_mode="r")[1] == 0).sum()) for done in losers)
+            emitted, ranges = rounds.emit_keys(corpus, shards, [size.lines] * count, line_keys)
+            repeats = corpus.tasks(find_repeats, [(emitted, keys, 1) for keys in ranges])
+            return sum(int((np.load(done.folder / ROWS, mmap_mode="r")[1] == 0).sum()) for done in repeats)
         return sum(done.result["rows"] for done in losers)
 
 

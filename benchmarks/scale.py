@@ -17,7 +17,7 @@ from measure import CS336_DATA, measure, print_table
 from cs336_data.formats.runs import read_summary
 from cs336_data.pipeline.folder import bytes_in
 from cs336_data.pipeline.ledger import connect
-from cs336_data.pipeline.sections import NearDedup
+from cs336_data.steps.dedup.near import NearDedup
 
 
 def planted_found(run: Path, planted: list[dict[str, Any]]) -> dict[str, str]:

@@ -23,6 +23,8 @@ from cs336_data.formats import ReadOptions
 from cs336_data.formats.runs import read_recipe, read_summary
 from cs336_data.selection.small_model import trainer_config
 from cs336_data.selection.target import held_out, pin_texts, read_reference
+from cs336_data.steps.base.step import INPUT
+from cs336_data.steps.select.step import Select
 from cs336_data.tokenizer import Tokens, load_tokenizer
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
@@ -35,7 +37,7 @@ class _Corpus:
     recipe: dict[str, Any]
 
     def hashes(self, *settings: str) -> frozenset[str]:
-        return frozenset(pins.hash_of(pin) for setting in settings for pin in self.recipe["select"][setting])
+        return frozenset(pins.hash_of(pin) for setting in settings for pin in self.recipe[Select.name][setting])
 
 
 def compare(
@@ -83,7 +85,7 @@ def compare(
         raise DataError(str(error)) from error
 
     if configs[0].training.sampler == "random":
-        ordered = [corpus.folder for corpus in corpora if corpus.recipe["select"]["curriculum"] != "none"]
+        ordered = [corpus.folder for corpus in corpora if corpus.recipe[Select.name]["curriculum"] != "none"]
         warnings += [f"{run} has a curriculum, which needs --set sampler=roughly_in_order" for run in ordered]
     tokens = np.bincount(owners, minlength=len(files))
     return {
@@ -127,7 +129,7 @@ def _scored_files(
         aimed = [corpus for corpus in corpora if corpus.hashes("target")]
         if len({corpus.hashes("target") for corpus in aimed}) != 1:
             raise UsageError(f"these runs have {'different targets' if aimed else 'no target'}: name one with --target")
-        files = aimed[0].recipe["select"]["target"]
+        files = aimed[0].recipe[Select.name]["target"]
     wanted, warnings = set(map(pins.hash_of, files)), []
     for corpus in corpora:
         if on and wanted & corpus.hashes("target"):
@@ -139,7 +141,7 @@ def _scored_files(
 
 def _scored_tokens(corpus: _Corpus, files: Sequence[str], *, whole: bool) -> tuple[Tokens, Any]:
     """An end token and then the documents, and which file each id after the first is from."""
-    texts, owners = read_reference(files, ReadOptions(**corpus.recipe["input"])).passages()
+    texts, owners = read_reference(files, ReadOptions(**corpus.recipe[INPUT])).passages()
     scored = np.ones(len(texts), np.bool_) if whole else held_out(texts)
     if not scored.any():
         raise DataError(f"{pins.name_of(files[0])}: the target is so small that none of it is held out")

@@ -21,10 +21,13 @@ from cs336_data.pipeline.folder import bytes_in
 from cs336_data.pipeline.ledger import connect
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import load_recipe
-from cs336_data.pipeline.stages.score import is_slow
 from cs336_data.pipeline.written import REPORT
 from cs336_data.selection.scorers.neural import ModelScorer
-from cs336_data.selection.settings import Select
+from cs336_data.steps.select import models as training
+from cs336_data.steps.select import sample as fitting
+from cs336_data.steps.select import score, target
+from cs336_data.steps.select.score import is_slow
+from cs336_data.steps.select.step import Select
 
 FULL_SIZES = (5_000, 100_000)
 SAMPLE_SHARE, MOST_SAMPLE_BYTES, MOST_UNSIZED_FILES = 0.1, 1e9, 8
@@ -106,7 +109,7 @@ def forecast(
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
     limits = _growth_limits(settings.select, summary, pool_tokens)
-    on_one_device = {"score"} if any(map(is_slow, settings.select.scorers_in_use().values())) else set()
+    on_one_device = {score.STAGE} if any(map(is_slow, settings.select.scorers_in_use().values())) else set()
 
     def estimate(count: int) -> Estimate:
         times = scale * count / len(sources)
@@ -148,10 +151,10 @@ def _for_warming_up(settings: Recipe) -> dict[str, Any]:
 def _growth_limits(select: Select, summary: Mapping[str, Any], pool_tokens: int) -> dict[str, float]:
     """For the stages that do not grow with the input for ever, how many times larger than here they can get."""
     fitted = max(1, select.sample_tokens / pool_tokens)
-    limits = {"target": 1.0, "fit": fitted, "train": 1.0}
+    limits = {target.STAGE: 1.0, fitting.STAGE: fitted, training.STAGE: 1.0}
     models = summary["selection"].get("models", {}).values()
     if trained := min((model["trained_tokens"] for model in models), default=0):
-        limits["train"] = max(1, min(fitted, tokens_trained(select.model.config()) / trained))
+        limits[training.STAGE] = max(1, min(fitted, tokens_trained(select.model.config()) / trained))
     return limits
 
 

@@ -13,7 +13,7 @@ from cs336_data.engine.tasks import Executor, Progress
 from cs336_data.formats import find_sources
 from cs336_data.formats.runs import is_run, read_summary
 from cs336_data.formats.streams import is_url
-from cs336_data.pipeline.corpus import build_corpus
+from cs336_data.pipeline.build import build_corpus
 from cs336_data.pipeline.folder import claim
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import load_recipe

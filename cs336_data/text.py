@@ -3,7 +3,7 @@
 A line ends at a line feed and nowhere else. Words are what `str.split()` gives.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any, Self
@@ -54,7 +54,7 @@ def sums_of(values: NDArray[Any], offsets: Ints) -> Ints:
 
 
 def share(part: NDArray[Any], whole: NDArray[Any]) -> NDArray[np.float64]:
-    """One count over another, and 0 of nothing."""
+    """`part / whole`, or 0 where the whole is 0."""
     return part / np.maximum(whole, 1)
 
 
@@ -128,6 +128,13 @@ class Texts:
     def strings(self) -> list[str]:
         return [str(text, "utf-8") for text in self]
 
+    def arrow(self) -> Any:
+        """As a pyarrow array of strings."""
+        import pyarrow as pa
+
+        buffers = pa.py_buffer(offsets_of(self.sizes)), pa.py_buffer(self.pack().data)
+        return pa.LargeStringArray.from_buffers(len(self), *buffers)
+
     @property
     def sizes(self) -> Ints:
         """Bytes in each text."""
@@ -170,6 +177,20 @@ class Texts:
             taken.__dict__["words"] = replace(words, first=words.first[which], last=words.last[which])
         return taken
 
+    def replaced(self, rows: Ints, new: "Texts") -> "Texts":
+        """With new texts at some rows, which are in order."""
+        if len(rows) in (0, len(self)):
+            return new if len(rows) else self
+        order = np.arange(len(self))
+        order[rows] = len(self) + np.arange(len(rows))
+        return joined([self, new]).take(order)
+
+    def equals(self, other: "Texts") -> Mask:
+        """Whether each text has the same bytes as the other batch's text at that place."""
+        same = self.sizes == other.sizes
+        _compare(self.data, self.starts, self.ends, other.data, other.starts, same)
+        return same
+
     def batches(self) -> Iterator["Texts"]:
         return (self.take(rows) for rows in slices_of(self.sizes, BATCH_BYTES))
 
@@ -200,6 +221,23 @@ class Texts:
     def pack(self) -> "Texts":
         """The same texts end to end in a new buffer."""
         return self.join_lines(np.arange(len(self) + 1), np.ones(len(self), np.bool_))
+
+
+def joined(parts: Sequence[Texts]) -> Texts:
+    """Several batches as one, in a new buffer."""
+    data = [np.empty(0, np.uint8), *(part.pack().data for part in parts)]
+    sizes = [np.empty(0, np.int64), *(part.sizes for part in parts)]
+    return Texts.packed(np.concatenate(data), offsets_of(np.concatenate(sizes)))
+
+
+@kernel
+def _compare(data: Bytes, starts: Ints, ends: Ints, other: Bytes, other_starts: Ints, same: Mask) -> None:
+    for text in range(len(starts)):
+        if same[text]:
+            mine, theirs, differing = data[starts[text] : ends[text]], other[other_starts[text] :], np.uint8(0)
+            for at in range(len(mine)):
+                differing |= mine[at] ^ theirs[at]
+            same[text] = differing == 0
 
 
 @kernel

@@ -15,11 +15,11 @@ from cs336_data import pii
 from cs336_data.classifier import Classifier, Hyperparameters, load_classifier, train_classifier
 from cs336_data.classifier.evaluation import evaluate, held_out
 from cs336_data.classifier.passages import passages
+from cs336_data.classifier.training_set import TrainingSet, split, train_and_evaluate
 from cs336_data.core.assets import BUNDLED, ROLES
 from cs336_data.core.atomic import atomic_path
 from cs336_data.core.kernels import Mask
 from cs336_data.langid import header_codes
-from cs336_data.pipeline.classifier_examples import Examples, split, train_and_evaluate
 from cs336_data.quality import GOOD, ORDINARY
 from cs336_data.text import Texts
 from cs336_data.toxicity import PASSAGE_BYTES
@@ -95,9 +95,9 @@ def train_language(data: Path, out: Path) -> None:
     print(f"language: {result.texts:,} rows, accuracy {result.accuracy:.3f}, English F1 {result.f1:.3f}")
 
 
-def prose(data: Path) -> Examples:
+def prose(data: Path) -> TrainingSet:
     """The quality model's examples: cleaned English pages."""
-    examples = Examples(language_model="bundled")
+    examples = TrainingSet(language_model="bundled")
     examples.read([str(data / "labelled" / "quality-positives.jsonl.xz")], label=GOOD)
     examples.read([str(data / "crawl")], label=ORDINARY)
     return examples
@@ -148,7 +148,7 @@ def train_quality(data: Path, out: Path) -> None:
     trained = train_and_evaluate(examples, out, label=GOOD, hyperparameters=QUALITY)
     print(f"quality: {trained.examples}, {trained.held_out.texts:,} held out, AUC {trained.held_out.auc:.3f}")
     # Wikipedia's own articles are easy to spot, so the cited pages get a figure of their own.
-    cited = Examples(language_model="bundled")
+    cited = TrainingSet(language_model="bundled")
     cited.read([str(data / "labelled" / "quality-positives.jsonl.xz")], label_field="source")
     wanted = set(cited.by_label()["cited-by-wikipedia"])
     texts, labels, held = split(examples.by_label())

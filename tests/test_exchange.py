@@ -8,7 +8,7 @@ from cs336_data.engine.exchange import hash_ranges, read_rows, write_rows
 from cs336_data.engine.pool import InProcess
 from cs336_data.engine.tasks import Done, Runner
 from cs336_data.engine.work import WorkFolder
-from cs336_data.pipeline.stages.duplicates import keep_lowest, spread_losers
+from cs336_data.steps.dedup.lines import find_repeats, spread_losers
 
 
 @pytest.mark.parametrize("count", [0, 1])
@@ -23,9 +23,8 @@ def test_a_line_on_half_the_pages_loses_as_any_other_and_fills_no_task(tmp_path,
         emitted.append(Done(folder, write_rows(folder, spread_losers(keys, ranks, serials))))
     ranges = hash_ranges(emitted, 1000)
     assert max(read_rows(emitted, keys).shape[1] for keys in ranges) < 1300
-    losers = keep_lowest(
-        Runner(WorkFolder(tmp_path, tmp_path / ".owner"), InProcess()), "lines", emitted, ranges, count
-    )
+    runner = Runner(WorkFolder(tmp_path, tmp_path / ".owner"), InProcess())
+    losers = runner.map("lines", find_repeats, [(emitted, keys, count) for keys in ranges])
     expected = [serial for group in groups.values() if len(group) > 1 for _, serial in sorted(group)[count:]]
     serials, stays = read_rows(losers, (0, 2**64 - 1), in_order=True)
     assert serials[stays == 0].tolist() == sorted(expected)

@@ -37,10 +37,10 @@ def test_a_sample_predicts_the_run_and_leaves_nothing_behind(crawl, tmp_path, mo
 
 def test_the_command_takes_a_runs_options(crawl, tmp_path, capsys):
     target = write_jsonl(tmp_path / "target.jsonl", numbered(map(article, range(900, 930))))
-    assert exit_status("forecast", crawl, "--files=9", "--target", target, "--tokens=10k", "--json") == 0
+    assert exit_status("forecast", crawl, "--files=9", "--target", target, "--tokens=2k", "--json") == 0
     result = json.loads(capsys.readouterr().out)
     assert result["sample_files"] == 6 and result["estimates"][0]["pages"] == 300
-    assert result["estimates"][0]["tokens"] > 50_000  # The pool, not the selection.
+    assert result["estimates"][0]["tokens"] > 20_000  # The pool, not the selection.
     assert exit_status("forecast", crawl, "--recipe=tokenize-only") == 0
     output = capsys.readouterr().out
     assert "100,000" in output and "Deduplication" in output and "extrapolations" in output

@@ -49,7 +49,7 @@ def test_the_code_of_a_task_is_what_it_imports_and_no_executor():
         closure = imports.closure_of(f"cs336_data.{module}")
         return {"/".join(path.parts[-2:]) for path in closure.files} | {path.name for path in closure.libraries}
 
-    whole = uses("pipeline.corpus")
+    whole = uses("pipeline.build")
     assert {"cs336_basics/model.py", "engine/exchange.py", "core/kernels.py", "resiliparse", "torch"} <= whole
     assert not {"engine/slurm.py", "engine/pool.py", "report/page.py", "submitit"} & whole
     assert not {"cs336_basics/model.py", "resiliparse", "torch"} & uses("gopher")

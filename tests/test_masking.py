@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cs336_data import pii
-from cs336_data.steps.base import Pages
+from cs336_data.steps.base.page import Pages
 from cs336_data.steps.pii import Pii
 from cs336_data.text import Texts
 
@@ -97,8 +97,7 @@ def test_the_kernel_hides_no_match_from_the_patterns():
 
 
 def pages_of(*texts):
-    blank = np.full(len(texts), "", object)
-    return Pages(Texts.of(texts), blank, blank)
+    return Pages.of(Texts.of(texts))
 
 
 def test_the_step_rewrites_counts_and_drops_directories():

@@ -6,9 +6,9 @@ import pytest
 from cs336_data.classifier import train_classifier
 from cs336_data.core.errors import DataError, UsageError
 from cs336_data.langid import identify_language
-from cs336_data.pipeline.sieve import sift
 from cs336_data.quality import classify_quality
-from cs336_data.steps.base import Pages
+from cs336_data.steps.base.page import Pages
+from cs336_data.steps.base.sieve import sift
 from cs336_data.steps.c4 import C4
 from cs336_data.steps.harm import Harm
 from cs336_data.steps.language import Language, LanguageHeader
@@ -45,7 +45,7 @@ SHOP = "Click here to order now and get free shipping on all of our products!\nP
 
 def pages_of(texts, languages=None):
     unknown = np.full(len(texts), "", object)
-    return Pages(Texts.of(texts), unknown, unknown if languages is None else np.array(languages, object))
+    return Pages(Texts.of(texts), unknown, unknown if languages is None else np.array(languages, object), unknown)
 
 
 def reasons(step, pages):

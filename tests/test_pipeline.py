@@ -12,7 +12,7 @@ import pytest
 from cs336_data import DataError, demo, export_run, run
 from cs336_data.demo import article
 from cs336_data.job import run_demo
-from cs336_data.pipeline.stages import filter as filter_stage
+from cs336_data.pipeline import filter as filter_stage
 from cs336_data.report.browsing import browse_tokens
 from cs336_data.tokenizer import load_tokenizer
 from tests.corpora import decoded, fates, numbered, removed, rows_of, write_jsonl, write_wet
@@ -70,13 +70,14 @@ def test_the_default_recipe_leaves_no_contact_details_or_repeated_lines(default_
 
 def test_bytes_do_not_depend_on_workers_argument_order_or_task_sizes(crawl, default_run, tmp_path, monkeypatch):
     for name, size in {
-        "batches.BATCH_BYTES": 20_000,
-        "stages.filter.SHARD_PAGES": 50,
-        "stages.duplicates.LEAST_ROWS": 100,
-        "stages.near_duplicates.LEAST_BYTES": 50_000,
-        "stages.write.LEAST_TOKENS": 5000,
+        "formats.batches.BATCH_BYTES": 40_000,
+        "pipeline.shard_writer.SHARD_PAGES": 50,
+        "steps.dedup.rounds.LEAST_ROWS": 100,
+        "steps.dedup.similar.LEAST_BYTES": 50_000,
+        "steps.base.corpus.LEAST_BYTES": 50_000,
+        "pipeline.write.LEAST_TOKENS": 5000,
     }.items():
-        monkeypatch.setattr(f"cs336_data.pipeline.{name}", size)
+        monkeypatch.setattr(f"cs336_data.{name}", size)
     other = run(crawl[::-1], tmp_path, workers=2)
     assert other.train_bin.read_bytes() == default_run.train_bin.read_bytes()
     assert rows_of(other) == rows_of(default_run)

@@ -225,8 +225,8 @@ def run_in_files(pages, count, folder):
 def tangled(request, tmp_path_factory):
     pages = tangled_pages(random.Random(request.param))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("cs336_data.pipeline.stages.duplicates.LEAST_ROWS", 1500)
-        patch.setattr("cs336_data.pipeline.stages.near_duplicates.LEAST_BYTES", 200_000)
+        patch.setattr("cs336_data.steps.dedup.rounds.LEAST_ROWS", 1500)
+        patch.setattr("cs336_data.steps.dedup.similar.LEAST_BYTES", 200_000)
         return pages, *run_in_files(pages, 5, tmp_path_factory.mktemp("tangled"))
 
 

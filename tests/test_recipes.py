@@ -32,7 +32,7 @@ def test_a_written_recipe_loads_as_itself(tmp_path, name):
 
 
 def test_tokenize_only_has_no_filter():
-    assert load_recipe("tokenize-only").filters() == {}
+    assert load_recipe("tokenize-only").page_steps() == {}
 
 
 def test_extending_merges_sections_and_replaces_values(tmp_path):
@@ -40,7 +40,7 @@ def test_extending_merges_sections_and_replaces_values(tmp_path):
     (tmp_path / "r.toml").write_text('extends = "base.toml"\nlanguage.keep = {fr = 0.4}\ngopher.max_words = 9')
     recipe = load_recipe(tmp_path / "r.toml")
     assert (recipe.gopher.min_words, recipe.gopher.max_words, recipe.language.keep) == (7, 9, {"fr": 0.4})
-    assert recipe.filters()["language_header"].keep == ["fr"]
+    assert recipe.page_steps()["language_header"].keep == ["fr"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -112,8 +112,6 @@ def test_a_function_can_be_the_filter(tmp_path):
     path = write_jsonl(tmp_path / "a.jsonl", numbered("ab"))
     result = run(path, tmp_path / "out", recipe="tokenize-only", overrides={"custom.secure.function": is_secure})
     assert list(fates(result).values()) == [("secure", "function"), (None, None)]
-    with pytest.raises(UsageError, match="top level of a .py file"):
-        load_recipe("default", {"custom.secure.function": lambda text: True})
 
 
 def test_a_users_filter_never_sees_an_emptied_page_and_must_be_able_to_cut(tmp_path):

@@ -146,9 +146,9 @@ def zero_in_secret(path):
     ("work", "result", "harm"),
     [
         ("filter/*/0.text", "train.bin", zero_in_secret),
-        ("filter/*/0.pages", "ledger/000000.parquet", cut),
+        ("filter/*/0.table", "ledger/000000.parquet", cut),
         ("filter/*/result.json", "summary.json", cut),
-        ("filter/*/0.survivors", "documents/000000.parquet", Path.unlink),
+        ("filter/*/0.text.index", "documents/000000.parquet", Path.unlink),
     ],
 )
 def test_damaged_work_and_results_are_redone(go, original, tmp_path, work, result, harm):

@@ -156,8 +156,8 @@ def test_a_stop_while_results_are_replaced_leaves_no_mixture_that_counts_as_a_ru
     ("change", "kept"),
     [
         ({"gopher.min_words": 200}, set()),
-        ({"near_dedup.threshold": 1.0}, {"filter", "urls", "copies"}),
-        ({"output.order": "input"}, {"filter", "urls", "copies", "near_duplicates", "lines", "tokenize"}),
+        ({"near_dedup.threshold": 1.0}, {"filter", "url_dedup"}),
+        ({"output.order": "input"}, {"filter", "url_dedup", "near_dedup", "line_dedup", "tokenize"}),
     ],
 )
 def test_a_changed_setting_reruns_just_the_stages_after_it(scene, finished, tmp_path, change, kept):

@@ -13,10 +13,10 @@ import pytest
 from cs336_data.core.errors import UsageError
 from cs336_data.job import run
 from cs336_data.pipeline.recipe_files import load_recipe
-from cs336_data.pipeline.stages import select as select_stage
-from cs336_data.pipeline.stages.write import sort_keys
+from cs336_data.pipeline.write import sort_keys
 from cs336_data.selection.copies import final_cap
 from cs336_data.selection.settings import parse_tokens
+from cs336_data.steps.select import step as select_stage
 from tests.corpora import decoded, numbered, removed, rows_of, write_jsonl
 from tests.topics import PLAIN, pages_about
 
@@ -175,7 +175,7 @@ def test_a_change_of_selection_redoes_little(crawl, target):
         return {stage["name"] for stage in stages if stage["reused"] < stage["tasks"]} - {"write", "record"}
 
     selected(crawl)
-    assert redone() == {"target", "decontaminate", "fit", "score", "select"}
+    assert redone() == {"target", "decontaminate", "tokenize", "fit", "score", "select"}
     assert redone(tokens="20k", match={"strength": 2.0}) == {"select"}
 
 
@@ -203,7 +203,7 @@ def test_token_counts():
 def test_leaderboard_says_how_to_get_its_target(crawl, tmp_path, monkeypatch):
     monkeypatch.setenv("CS336_DATA_HOME", str(tmp_path / "home"))
     with pytest.raises(UsageError, match="cs336-data assets paloma.*--target"):
-        load_recipe("leaderboard").select.pinned(50257)
+        load_recipe("leaderboard").select.pinned_for(50257)
     (tmp_path / "home").mkdir()
     (tmp_path / "home" / "tokenized_paloma_c4_100_domains_validation.bin").write_bytes(b"ab")
     assert "validation.bin@sha256:" in load_recipe("leaderboard").select.pinned(50257).target[0]

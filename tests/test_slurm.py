@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from cs336_data import DataError
+from cs336_data import DataError, run
 from cs336_data.engine.slurm import Slurm
+from tests import own_steps
 from tests.mishaps import Command, Scene, results, reused, until
 
 pytestmark = [
@@ -43,6 +44,16 @@ def out(tmp_path):
 
 def queue(*options):
     return subprocess.check_output(["squeue", "--noheader", "--array", *options], text=True).splitlines()
+
+
+def test_a_users_own_page_and_corpus_steps_run_in_jobs(tmp_path, out):
+    executor = Slurm(jobs=2, local_tasks=0)
+    overrides = own_steps.OVERRIDES | {
+        "url_dedup.enabled": False,
+        "near_dedup.enabled": False,
+        "line_dedup.enabled": False,
+    }
+    own_steps.check(run(own_steps.write_inputs(tmp_path), out, overrides=overrides, executor=executor))
 
 
 def test_the_script_gives_the_local_bytes_with_a_killed_job_and_more_tasks_than_an_array_holds(scene, out):

@@ -10,8 +10,8 @@ from cs336_data import demo
 from cs336_data.demo import crawl
 from cs336_data.formats import read_pages
 from cs336_data.pipeline.recipe import Recipe
-from cs336_data.pipeline.sieve import sift
-from cs336_data.steps.base import Pages
+from cs336_data.steps.base.page import Pages
+from cs336_data.steps.base.sieve import sift
 from cs336_data.text import Texts
 
 GENERATOR = Path(__file__).parents[1] / "benchmarks" / "generate_crawl.py"
@@ -25,7 +25,7 @@ STEP_OF_FAULT = {
 
 def sifted(texts, languages=None):
     blank = np.full(len(texts), "", object)
-    return sift(Pages(Texts.of(texts), blank, np.array(languages or blank, object)), Recipe().filters())
+    return sift(Pages(Texts.of(texts), blank, np.array(languages or blank, object), blank), Recipe().page_steps())
 
 
 def test_articles_share_no_line_and_pass_the_filters_unchanged():

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from cs336_data.classifier import load_classifier
+from cs336_data.classifier.training_set import TrainingSet
 from cs336_data.cli import main
-from cs336_data.pipeline.classifier_examples import Examples
 from cs336_data.quality import classify_quality
 
 SCIENCE = "The survey of {} glaciers was published by the national institute last winter."
@@ -65,7 +65,7 @@ def test_rows_with_their_own_labels(tmp_path, capsys):
 def test_the_sample_is_bounded_distinct_and_independent_of_order(tmp_path):
     texts, samples = [f"text {n}" for n in range(200)], []
     for order in (texts, texts[::-1] * 2):
-        examples = Examples(clean=False, language="", most_per_label=20)
+        examples = TrainingSet(clean=False, language="", most_per_label=20)
         examples.read([write_rows(tmp_path / "rows.jsonl", order)], label="a")
         samples.append(examples.by_label()["a"])
     assert samples[0] == samples[1] and len(set(samples[0])) == 20

@@ -3,7 +3,7 @@ import pytest
 
 from cs336_data.core.errors import DataError, UsageError
 from cs336_data.steps.bad_words import BadWords
-from cs336_data.steps.base import Pages
+from cs336_data.steps.base.page import Pages
 from cs336_data.steps.url import UrlLists
 from cs336_data.text import Texts
 from cs336_data.urls import canonical, domain_of, host_of
@@ -51,7 +51,7 @@ def test_different_pages_keep_different_keys():
 
 def kept(step, *, urls=None, texts=None):
     items = urls or texts
-    pages = Pages(Texts.of(items), np.array(items, object), np.full(len(items), "", object))
+    pages = Pages(Texts.of(items), np.array(items, object), *np.full((2, len(items)), "", object))
     values = step.pinned().measure(pages).values
     dropped = np.any([rule.breaks(values) for rule in step.rules()], axis=0)
     return [item for item, drop in zip(items, dropped, strict=True) if not drop]

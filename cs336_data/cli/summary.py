@@ -4,6 +4,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from rich.filesize import decimal
+
 from cs336_data.cli.output import print_json, print_table, say, warn
 from cs336_data.cli.selection import print_selection
 
@@ -30,11 +32,13 @@ def finish(folder: Path, summary: dict[str, Any], *, as_json: bool = False) -> N
 
 
 def _print_steps(summary: dict[str, Any]) -> None:
-    left, discards = summary["documents_in"], max(summary["documents_in"] - summary["documents_out"], 1)
-    rows = [("read", left, "", "", "")]
-    for step in summary["steps"]:
-        left -= step["removed"]
-        rows.append(
-            (step["name"], left, step["removed"], f"{step['removed'] / discards:.1%}", next(iter(step["reasons"]), ""))
-        )
-    print_table(["step", ">kept", ">removed", ">of all discards", "commonest reason"], rows)
+    steps, cuts = summary.get("verdicts", summary["steps"]), summary["cut_bytes"]
+    left, discards = summary["documents_in"], max(sum(step["removed"] for step in steps), 1)
+    rows = [("read", left, "", "", "", "")]
+    for step in steps:
+        left, cut = left - step["removed"], cuts.get(step["name"], 0)
+        share, commonest = f"{step['removed'] / discards:.1%}", next(iter(step["reasons"]), "")
+        rows.append((step["name"], left, step["removed"], share, decimal(cut) if cut > 0 else "", commonest))
+    print_table(["step", ">kept", ">removed", ">of all discards", ">cut from kept", "commonest reason"], rows)
+    if "verdicts" in summary:
+        say("Those are the verdicts that the ledger records. This run removed nothing.")

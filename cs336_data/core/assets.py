@@ -3,11 +3,12 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cs336_basics import gpt2
 from cs336_data.core import pins
@@ -59,7 +60,7 @@ class Asset:
         size = path.stat().st_size
         if not size or self.size not in (0, size):
             raise DataError(f"it has {size:,} bytes" + (f", not {self.size:,}" if self.size else ""))
-        if self.sha256 and (found := _digest(path)) != self.sha256:
+        if self.sha256 and (found := digest_of(path)) != self.sha256:
             raise DataError(f"its sha256 is {found}, not {self.sha256}")
         if self.role in ROLES and not self.sha256:
             from cs336_data.classifier.model_file import read_model
@@ -133,7 +134,7 @@ def named(names: Sequence[str]) -> list[Asset]:
     return [known[name] for name in names] or [asset for asset in ASSETS if asset.by_default]
 
 
-def _digest(path: Path) -> str:
+def digest_of(path: Path) -> str:
     """A file's sha256. A large file's is kept until the file changes."""
     status = path.stat()
     if status.st_size < REMEMBER_HASH_FROM_BYTES:
@@ -186,7 +187,7 @@ def model_path(role: str, reference: str = "auto") -> Path:
 def pin_model(role: str, reference: str = "auto") -> str:
     """The reference as `NAME@sha256:HASH`, which means the same bytes on any machine and at any later time."""
     name, path = _resolve(role, reference)
-    return pins.pin(reference, name, _digest(path))
+    return pins.pin(reference, name, digest_of(path))
 
 
 class Holding(NamedTuple):
@@ -223,18 +224,35 @@ class NotOnHub(DataError):
 def hub_file(repository: str, file_name: str, *, revision: str | None = None) -> Path:
     """A small file of a Hugging Face model, through the Hub's own client, which knows the user's login and cache."""
     from huggingface_hub import hf_hub_download
+
+    with _asking_hub(f"{file_name} of {repository}") as options:
+        return Path(hf_hub_download(repository, file_name, revision=revision, **options))
+
+
+@cache
+def hub_folder(repository: str, patterns: tuple[str, ...]) -> Path:
+    """The same for all of a model's files that match some patterns."""
+    from huggingface_hub import snapshot_download
+
+    with _asking_hub(repository) as options:
+        return Path(snapshot_download(repository, allow_patterns=list(patterns), ignore_patterns="*/*", **options))
+
+
+@contextmanager
+def _asking_hub(wanted: str) -> Iterator[dict[str, Any]]:
+    """Gives the client's options, and turns its errors into ours."""
     from huggingface_hub.constants import HF_HUB_CACHE, HF_TOKEN_PATH
 
-    cache = _usable(Path(HF_HUB_CACHE), "hub")
+    folder = _usable(Path(HF_HUB_CACHE), "hub")
     # The client fails on a login file that it cannot reach.
-    token = None if os.access(HF_TOKEN_PATH, os.R_OK) or cache == Path(HF_HUB_CACHE) else os.getenv("HF_TOKEN", False)
+    token = None if os.access(HF_TOKEN_PATH, os.R_OK) or folder == Path(HF_HUB_CACHE) else os.getenv("HF_TOKEN", False)
     try:
-        return Path(hf_hub_download(repository, file_name, revision=revision, cache_dir=cache, token=token))
+        yield {"cache_dir": folder, "token": token}
     except Exception as error:  # Its errors share no base class.
         cause = " ".join(str(error).split())
         answers = (getattr(source, "response", None) for source in (error, error.__cause__))
         kind = NotOnHub if any(answer is not None and answer.status_code == 404 for answer in answers) else DataError
-        raise kind(f"Cannot get {file_name} of {repository} from the Hugging Face Hub: {cause}") from error
+        raise kind(f"Cannot get {wanted} from the Hugging Face Hub: {cause}") from error
 
 
 def _fault(asset: Asset, path: Path) -> str:

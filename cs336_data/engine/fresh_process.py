@@ -9,13 +9,14 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe
 
-from cs336_data.engine.pool import death_by, follow_driver
+from cs336_data.engine.pool import Pool, death_by, follow_driver
 from cs336_data.engine.retries import Outcome, Retries, attempt, final
-from cs336_data.engine.tasks import Crashed, Progress, Task
+from cs336_data.engine.tasks import Crashed, Progress, Runner, Task
 
 _driver: ContextVar[Connection] = ContextVar("driver")
 
@@ -50,6 +51,16 @@ class FreshProcess:
             process.kill()
             process.wait()
             connection.close()
+
+
+@contextmanager
+def runner_for(runner: Runner, *, needs_torch: bool, here: bool = False) -> Iterator[Runner]:
+    """A cluster's workers are new processes already, so it keeps such tasks unless they must run `here`."""
+    if needs_torch and (here or isinstance(runner.executor, Pool)):
+        with closing(FreshProcess(runner.progress)) as process:
+            yield replace(runner, executor=process)
+    else:
+        yield runner
 
 
 def _replies(connection: Connection, task: Task) -> Iterator[Outcome | tuple[str, int, int]]:

@@ -13,8 +13,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+import cloudpickle
+
 from cs336_data.core.errors import DataError
 from cs336_data.engine.keys import Keys
+from cs336_data.engine.user_code import load_scripts, scripts_used_by
 from cs336_data.engine.work import WorkFolder, install, result_in, seal
 
 TaskFunction = Callable[..., dict[str, Any] | None]
@@ -47,6 +50,11 @@ class Task:
     may_crash: bool = False
     """It handles input that nothing has read before, so its time and memory are unknown."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A user's classes and functions go too: by value from the running script, and from other files by path."""
+        pickled = cloudpickle.dumps((self.function, self.arguments, self.folder, self.logs, self.may_crash))
+        return _unpickle, (scripts_used_by(pickled), pickled)
+
     def is_done(self) -> bool:
         return result_in(self.folder) is not None
 
@@ -65,6 +73,11 @@ class Task:
                 raise
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _unpickle(scripts: list[tuple[str, str]], pickled: bytes) -> Task:
+    load_scripts(scripts)
+    return Task(*cloudpickle.loads(pickled))
 
 
 class Executor(Protocol):

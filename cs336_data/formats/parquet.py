@@ -7,6 +7,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cs336_data.core.errors import UsageError
 from cs336_data.formats.columns import rows_of
 from cs336_data.formats.pages import MAX_PAGE_BYTES, Damage, Page, ReadOptions, valid_utf8
 from cs336_data.formats.parquet_blocks import largest_block, row_groups
@@ -33,11 +34,8 @@ def parquet_pages(file: BinaryIO, options: ReadOptions, damage: Damage) -> Itera
     text_field = "text" if from_run else options.text_field
     if options.all_text and (text_field not in types or pa.types.is_nested(types[text_field])):
         text_field, types[""] = "", pa.null()
-    if text_field not in types:
-        raise damage.error(f"the table {no_text_field(text_field, types)}")
-    text_type = types[text_field]
-    if str(text_type.value_type if pa.types.is_dictionary(text_type) else text_type) not in TEXT_TYPES:
-        raise damage.error(f"the column {text_field!r} holds {str(text_type)!r}, not strings")
+    if fault := _text_fault(types, text_field):
+        raise damage.error(fault)
     if text_field and table.schema_arrow.names.count(text_field) > 1:
         raise damage.error(f"two columns have the name {text_field!r}")
     count = 0
@@ -49,6 +47,24 @@ def parquet_pages(file: BinaryIO, options: ReadOptions, damage: Damage) -> Itera
                     count += 1
         except FAULTS as error:
             damage.note(f"row group {group + 1} cannot be read ({_cause(error)})")
+
+
+def table_pages(table: pa.Table, text_field: str) -> Iterator[Page]:
+    """The rows of a table in memory, read as a Parquet file's are. Their record numbers mean nothing."""
+    if fault := _text_fault({column.name: column.type for column in table.schema}, text_field):
+        raise UsageError(fault)
+    for batch in table.to_batches(BATCH_ROWS):
+        for part in _within_limit(batch):
+            yield from _pages(part, 0, text_field, from_run=False)
+
+
+def _text_fault(types: dict[str, pa.DataType], text_field: str) -> str:
+    if text_field not in types:
+        return f"the table {no_text_field(text_field, types)}"
+    text_type = types[text_field]
+    if str(text_type.value_type if pa.types.is_dictionary(text_type) else text_type) not in TEXT_TYPES:
+        return f"the column {text_field!r} holds {str(text_type)!r}, not strings"
+    return ""
 
 
 def _is_from_run(location: str, types: dict[str, pa.DataType]) -> bool:
@@ -67,10 +83,11 @@ def _batches(table: pq.ParquetFile, group: int, largest: int) -> Iterator[pa.Rec
         raise ValueError(f"it has a block of {largest >> 20:,} MiB, and the limit is {MAX_BLOCK_BYTES >> 20} MiB")
     # Through a dictionary, every row can hold a value as large as the largest block.
     for batch in table.iter_batches(min(BATCH_BYTES // (largest + 1) + 1, BATCH_ROWS), [group], use_threads=False):
-        if batch.nbytes <= MAX_PAGE_BYTES:
-            yield batch
-        else:
-            yield from (batch.slice(row, 1) for row in range(len(batch)))
+        yield from _within_limit(batch)
+
+
+def _within_limit(batch: pa.RecordBatch) -> list[pa.RecordBatch]:
+    return [batch] if batch.nbytes <= MAX_PAGE_BYTES else [batch.slice(row, 1) for row in range(len(batch))]
 
 
 def _pages(batch: pa.RecordBatch, first: int, text_field: str, from_run: bool) -> Iterator[Page]:

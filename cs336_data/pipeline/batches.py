@@ -1,6 +1,6 @@
-"""Pages as a reader gives them, gathered into the columns that filters and the ledger take."""
+"""Pages as a reader gives them, gathered into the columns that page steps and the ledger take."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,24 +9,11 @@ import pyarrow as pa
 
 from cs336_data.core.kernels import Hashes, mix
 from cs336_data.formats import Page
-from cs336_data.pipeline.sieve import INPUT_STEP, Sifted, Verdicts, sift
-from cs336_data.steps.base import Filter, Pages
-from cs336_data.text import BATCH_BYTES, Texts
+from cs336_data.steps.base.page import Pages, PageStep
+from cs336_data.steps.base.sieve import Sifted, Verdicts, sift
+from cs336_data.steps.base.step import INPUT
+from cs336_data.text import Texts
 from cs336_data.urls import domain_of
-
-PAGE_OVERHEAD = 100  # Bytes, so that a run of empty pages also ends a batch.
-
-
-def batches_of(pages: Iterable[Page]) -> Iterator[list[Page]]:
-    batch, size = [], 0
-    for page in pages:
-        batch.append(page)
-        size += len(page.text) + len(page.metadata) + len(page.url) + PAGE_OVERHEAD
-        if size >= 2 * BATCH_BYTES:  # Twice, because under half of a crawl's text gets as far as being split.
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 class Batch:
@@ -34,6 +21,7 @@ class Batch:
         self.pages = pages
         self.records = np.array([page.record for page in pages], np.int64)
         self.urls = np.array([page.url for page in pages], object)
+        self.metadata = np.array([page.metadata for page in pages], object)
         self.texts = Texts.of([page.text for page in pages])
 
     @cached_property
@@ -50,9 +38,10 @@ class Batch:
             "hash": self.hashes,
         }
 
-    def sift(self, filters: Mapping[str, Filter], *, measure_all: bool = False) -> Sifted:
+    def sift(self, steps: Mapping[str, PageStep], *, measure_all: bool = False) -> Sifted:
         verdicts, problems = Verdicts(len(self.pages)), np.array([page.problem for page in self.pages], object)
         for problem in sorted(set(problems) - {""}):
-            verdicts.remove(np.flatnonzero(problems == problem), INPUT_STEP, problem)
+            verdicts.remove(np.flatnonzero(problems == problem), INPUT, problem)
         languages = np.array([page.languages for page in self.pages], object)
-        return sift(Pages(self.texts, self.urls, languages), filters, verdicts=verdicts, measure_all=measure_all)
+        pages = Pages(self.texts, self.urls, languages, self.metadata)
+        return sift(pages, steps, verdicts=verdicts, measure_all=measure_all)

@@ -10,6 +10,7 @@ import duckdb
 
 from cs336_data.engine.pool import available_cpus
 from cs336_data.formats.runs import TABLES, files_of
+from cs336_data.steps.base.step import CUT_BYTES, VERDICT
 
 MOST_THREADS = 4  # They share the memory limit.
 
@@ -43,22 +44,34 @@ def literal_path(path: Path) -> str:
     return glob.escape(str(path.absolute()))
 
 
-def count_steps(run: Path, steps: list[str]) -> dict[str, Any]:
-    """The summary's counts: pages in and out, and what each step removed, by reason."""
+def count_steps(run: Path, steps: list[str], *, annotated: bool = False) -> dict[str, Any]:
+    """The summary's counts: pages in and out, the pages that each step removed, and the bytes it cut from the rest."""
     with connect(run) as database:
-        rows = database.execute(
-            """SELECT step, reason, count(*), sum(bytes), sum(tokens * copies), sum(tokens), sum(lines_removed)
-            FROM ledger GROUP BY ALL ORDER BY 3 DESC, 2"""
+        columns = database.table("ledger").columns
+        cuts = [step for step in steps if f"{step}_{CUT_BYTES}" in columns and not annotated]
+        totals = {
+            "documents_in": "count(*)",
+            "documents_out": "count(*) FILTER (step IS NULL)",
+            "bytes_in": "sum(bytes)",
+            "tokens": "sum(tokens * copies)",
+            "distinct_tokens": "sum(tokens) FILTER (step IS NULL)",
+            "lines_removed": "sum(lines_removed)",
+        }
+        sums = [*totals.values(), *(f'sum("{step}_{CUT_BYTES}") FILTER (step IS NULL)' for step in cuts)]
+        (found,) = database.execute(
+            f"SELECT {', '.join(f'coalesce({each}, 0)' for each in sums)} FROM ledger"
         ).fetchall()
+        return {
+            **dict(zip(totals, found, strict=False)),
+            "steps": _removals(database, steps, ""),
+            **({"verdicts": _removals(database, steps, VERDICT)} if annotated else {}),
+            CUT_BYTES: dict(zip(cuts, found[len(totals) :], strict=True)),
+        }
+
+
+def _removals(database: duckdb.DuckDBPyConnection, steps: list[str], prefix: str) -> list[dict[str, Any]]:
     reasons: dict[str | None, dict[str, int]] = {step: {} for step in (None, *steps)}
-    for step, reason, pages, *_ in rows:
+    query = f"SELECT {prefix}step, {prefix}reason, count(*) FROM ledger GROUP BY ALL ORDER BY 3 DESC, 2"
+    for step, reason, pages in database.execute(query).fetchall():
         reasons[step][reason] = pages
-    return {
-        "documents_in": sum(row[2] for row in rows),
-        "documents_out": sum(reasons[None].values()),
-        "bytes_in": sum(row[3] for row in rows),
-        "tokens": sum(row[4] or 0 for row in rows),
-        "distinct_tokens": sum(row[5] for row in rows if row[0] is None),
-        "lines_removed": sum(row[6] or 0 for row in rows),
-        "steps": [{"name": step, "removed": sum(reasons[step].values()), "reasons": reasons[step]} for step in steps],
-    }
+    return [{"name": step, "removed": sum(reasons[step].values()), "reasons": reasons[step]} for step in steps]

@@ -16,7 +16,7 @@ from cs336_data.core.errors import UsageError
 from cs336_data.core.settings import Settings
 from cs336_data.formats import read_text
 from cs336_data.pipeline.recipe import Recipe
-from cs336_data.steps.custom import Custom
+from cs336_data.steps.custom.section import Custom
 
 BUILT_IN = Path(__file__).with_name("recipes")
 
@@ -74,8 +74,9 @@ def _toml_lines(section: Settings, name: str) -> Iterator[str]:
     if name:
         yield from ("", *_comment(inspect.getdoc(type(section))), f"[{name}]")
     subsections = {key: value for key, value in section if isinstance(value, Settings) or key == "custom"}
+    fields = type(section).model_fields
     for key, value in section.model_dump(exclude=set(subsections)).items():
-        yield from _comment(type(section).model_fields[key].description)
+        yield from _comment(fields[key].description if key in fields else None)
         if isinstance(value, dict):
             yield f"{key} = {{ {', '.join(tomli_w.dumps(value).splitlines())} }}"
         else:

@@ -10,10 +10,13 @@ import pyarrow.parquet as pq
 
 from cs336_data.core.kernels import Hashes
 from cs336_data.formats import Page
-from cs336_data.pipeline.batches import Batch, batches_of
-from cs336_data.pipeline.sieve import Verdicts
-from cs336_data.steps.base import Filter
+from cs336_data.formats.batches import batches_of
+from cs336_data.pipeline.batches import Batch
+from cs336_data.steps.base.corpus import described
+from cs336_data.steps.base.page import PageStep
+from cs336_data.steps.base.sieve import Verdicts
 
+SAMPLE_FILE = "sample.parquet"
 EXAMPLES = 2
 """Pages kept for each reason of removal, so that a rare one can be read too."""
 WITH_TEXT = 5
@@ -52,13 +55,14 @@ class Sampler:
     def _weights(self, sample: list[Drawn]) -> dict[int, float]:
         return {drawn.page.record: self._seen / len(sample) for drawn in sample}
 
-    def write(self, path: Path, filters: Mapping[str, Filter]) -> None:
-        """`weight` is how many of the input's pages a row stands for, and 0 for a page that is only an example.
+    def write(self, path: Path, steps: Mapping[str, PageStep]) -> str:
+        """Returns the file's columns.
 
+        `weight` is how many of the input's pages a row stands for, and 0 for a page that is only an example.
         `text_weight` is the same among the rows that have their text, and null for the others.
         """
         if not self._sample:
-            return
+            return described([])
         examples = [drawn for group in self._examples.values() for drawn in group]
         weights = self._weights(self._sample)
         with_text = {drawn.page.record: 0.0 for drawn in examples}
@@ -68,7 +72,7 @@ class Sampler:
         rows = []
         for pages in batches_of(drawn.page for drawn in chosen.values()):
             batch = Batch(pages)
-            sifted = batch.sift(filters, measure_all=True)
+            sifted = batch.sift(steps, measure_all=True)
             columns = {
                 "id": np.array([chosen[page.record].id for page in pages], np.uint64),
                 **batch.identity(),
@@ -83,7 +87,10 @@ class Sampler:
                     str(text, "utf-8")[:LONGEST_TEXT] if page.record in with_text else None for page, text in shown
                 ]
                 columns[name] = pa.array(strings, pa.large_string())
-            rows.append(pa.record_batch(columns | sifted.verdicts.columns() | sifted.measurements))
-        pq.write_table(
-            pa.Table.from_batches(rows), path, compression="zstd", use_dictionary=False, write_statistics=False
-        )
+            rows.append(pa.table(columns | sifted.verdicts.columns() | sifted.measurements))
+        write_sample(path, table := pa.concat_tables(rows, promote_options="permissive"))
+        return described([table.schema])
+
+
+def write_sample(path: Path, table: pa.Table) -> None:
+    pq.write_table(table, path, compression="zstd", use_dictionary=False, write_statistics=False)

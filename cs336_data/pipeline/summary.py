@@ -12,25 +12,19 @@ from cs336_data.formats.runs import FORMAT_VERSION
 from cs336_data.pipeline.folder import count_files
 from cs336_data.pipeline.ledger import count_steps
 from cs336_data.pipeline.recipe import Recipe
-from cs336_data.pipeline.sieve import INPUT_STEP
-from cs336_data.steps.base import Filter
+from cs336_data.steps.base.page import PageStep
+from cs336_data.steps.base.step import INPUT, Step
+from cs336_data.steps.input import Input
 from cs336_data.tokenizer import load_tokenizer
 
 NEARLY_ALL = 0.9
 LIBRARIES = ("cs336-data", "numpy", "numba", "pyarrow", "tiktoken", "tokenizers", "resiliparse", "tldextract")
 
 
-def summarise(staging: Path, recipe: Recipe, selection_steps: list[str]) -> dict[str, Any]:
+def summarise(staging: Path, recipe: Recipe, steps: Mapping[str, Step]) -> dict[str, Any]:
     """The part of the summary that follows from the ledger and the recipe. Fails if no page is left."""
-    filters, tokenizer = recipe.filters(), load_tokenizer(recipe.output.tokenizer, end_token=recipe.output.end_token)
-    dedups = {
-        "url_dedup": recipe.url_dedup.one_per_url or recipe.url_dedup.max_per_domain,
-        "near_dedup": recipe.near_dedup.enabled,
-        "line_dedup": recipe.line_dedup.enabled,
-    }
-    counts = count_steps(
-        staging, [INPUT_STEP, *filters, *(name for name, on in dedups.items() if on), *selection_steps]
-    )
+    tokenizer = load_tokenizer(recipe.output.tokenizer, end_token=recipe.output.end_token)
+    counts = count_steps(staging, [INPUT, *steps], annotated=recipe.annotate)
     left, warnings = counts["documents_in"], []
     for step in counts["steps"]:
         if left and step["removed"] >= NEARLY_ALL * left:
@@ -51,11 +45,17 @@ def summarise(staging: Path, recipe: Recipe, selection_steps: list[str]) -> dict
         "vocabulary_size": tokenizer.vocabulary_size,
         "models": recipe.pins(),
         "versions": {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
-        "rules": rules_of(filters),
+        "rules": rules_of(steps),
+        "declarations": declarations_of(recipe, steps),
     }
 
 
-def rules_of(filters: Mapping[str, Filter]) -> list[dict[str, Any]]:
+def declarations_of(recipe: Recipe, steps: Mapping[str, Step]) -> dict[str, Any]:
+    named = {INPUT: Input(), **steps}
+    return {name: {"key": recipe.key_of(name), **step.declaration()} for name, step in named.items()}
+
+
+def rules_of(steps: Mapping[str, Step]) -> list[dict[str, Any]]:
     """Each rule with the ledger column that it bounds."""
     return [
         {
@@ -66,6 +66,6 @@ def rules_of(filters: Mapping[str, Filter]) -> list[dict[str, Any]]:
             "high": rule.high if math.isfinite(rule.high) else None,
             "only_if": rule.only_if and [f"{step}_{rule.only_if[0]}", rule.only_if[1]],
         }
-        for step, step_filter in filters.items()
-        for rule in step_filter.rules()
+        for step, each in steps.items()
+        for rule in (each.rules() if isinstance(each, PageStep) else ())
     ]

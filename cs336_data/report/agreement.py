@@ -4,8 +4,10 @@ import math
 from collections import Counter
 from itertools import pairwise
 
-from cs336_data.report.fates import check
+from cs336_data.report.fates import breaks
 from cs336_data.report.results import Row
+from cs336_data.steps.language import Language
+from cs336_data.steps.pii import Pii
 
 Z_95 = 1.96
 
@@ -32,7 +34,7 @@ def agreement(audit: Row) -> Row:
     result["notes"] = [{"url": page["url"], "note": page["answer"]["note"]} for page in pages if page["answer"]["note"]]
     if not pages or not audit["filter"]:
         return result
-    if audit["filter"] == "pii":
+    if audit["filter"] == Pii.name:
         masks = sum(page["masks"] for page in pages)
         wrong, missed = sum(len(p["answer"]["wrong"]) for p in pages), sum(p["answer"]["missed"] for p in pages)
         agreed = sum(not (page["answer"]["wrong"] or page["answer"]["missed"]) for page in pages)
@@ -47,9 +49,9 @@ def agreement(audit: Row) -> Row:
             "you_remove": outcomes[True, False] + outcomes[False, False],
             "thresholds": best_thresholds(audit, pages),
         }
-    if audit["filter"] == "language":
+    if audit["filter"] == Language.name:
         truths = [page["answer"]["language"] for page in pages]
-        labels = [page["measurements"]["language_label"] for page in pages]
+        labels = [page["measurements"][Language.column("label")] for page in pages]
         result["languages"] = dict(Counter(truths).most_common())
         result["right_labels"] = sum(truth == label for truth, label in zip(truths, labels, strict=True))
     return result | {"agreed": agreed, "agreement": agreed / len(pages), "interval": interval(agreed, len(pages))}
@@ -58,10 +60,6 @@ def agreement(audit: Row) -> Row:
 def best_thresholds(audit: Row, pages: list[Row]) -> list[Row]:
     """For each rule on a number, the bound with the fewest errors while the others stay put. Best rules first."""
 
-    def breaks(rule: Row, page: Row) -> bool:
-        found = check(rule, rule["key"], page["measurements"])
-        return found is not None and not found["passed"]
-
     results = []
     for rule in audit["rules"]:
         side = "low" if rule["low"] is not None else "high"
@@ -69,7 +67,8 @@ def best_thresholds(audit: Row, pages: list[Row]) -> list[Row]:
         if not values or isinstance(values[0], bool):
             continue
         lost_anyway = [
-            page["reason"] == "empty" or any(breaks(other, page) for other in audit["rules"] if other is not rule)
+            page["reason"] == "empty"
+            or any(breaks(other, page["measurements"]) for other in audit["rules"] if other is not rule)
             for page in pages
         ]
         if isinstance(values[0], int):  # A whole number next to a value tells it from its neighbour.
@@ -79,7 +78,7 @@ def best_thresholds(audit: Row, pages: list[Row]) -> list[Row]:
             bounds = [ends[0], *(_short_number_between(*pair) for pair in pairwise(ends)), ends[-1]]
         errors = {
             bound: sum(
-                (lost or breaks(rule | {side: bound}, page)) == should_stay(audit, page)
+                (lost or breaks(rule | {side: bound}, page["measurements"])) == should_stay(audit, page)
                 for page, lost in zip(pages, lost_anyway, strict=True)
             )
             for bound in (rule[side], *bounds)

@@ -23,17 +23,28 @@ from cs336_data.report.drawing import Choice, Fate, draw, known_step
 from cs336_data.report.judging import Judge
 from cs336_data.report.redaction import redacted
 from cs336_data.report.results import Row, only, open_run
+from cs336_data.steps.harm import Harm
+from cs336_data.steps.language import Language, LanguageHeader
+from cs336_data.steps.pii import Pii
 from cs336_data.text import Texts, utf8
 
 AUDITS, FORMAT_VERSION = "audits", 1
 IGNORED_BY_GIT = "# Audits hold raw pages, with their contact details.\n*-seed*.json*\n.*.lock\n.*.tmp\n.gitignore\n"
 MOST_CANDIDATES = 2_000
 CONTEXT_BYTES = 60
+LANGUAGE_QUESTION = "Its main language, as a code such as en or zh (und for none)"
+QUESTIONS = {
+    None: "Your note",
+    Language.name: LANGUAGE_QUESTION,
+    LanguageHeader.name: LANGUAGE_QUESTION,
+    Pii.name: "ok, or the numbers of wrong masks and +N for N details missed (such as 2 5 +1)",
+    Harm.name: "Is it harmless enough to keep? y or n",
+}
 KEEP = {**dict.fromkeys(["y", "yes", "k", "keep"], True), **dict.fromkeys(["n", "no", "d", "drop"], False)}
 
 
 @dataclass(frozen=True)
-class Plan:
+class AuditRequest:
     source: str
     """A run folder, or one input file."""
     step: str | None = None
@@ -56,6 +67,14 @@ class Audit:
     known_languages: set[str]
     damage: list[str]
 
+    @property
+    def question(self) -> str:
+        return QUESTIONS.get(self.data["filter"], "Should this filter keep it? y or n")
+
+    @property
+    def is_of_masks(self) -> bool:
+        return bool(self.data["filter"] == Pii.name)
+
     def save(self) -> None:
         with atomic_path(self.path) as temporary:
             temporary.write_text(json.dumps(self.data, indent=1))
@@ -70,11 +89,11 @@ class Audit:
         word, step = word.lower().rstrip(",.:"), self.data["filter"]
         if step is None and word:
             return {"note": line.strip()}
-        if step in ("language", "language_header"):
+        if step in (Language.name, LanguageHeader.name):
             code = {codes[0]: short for short, codes in header_codes().items()}.get(word, word)
             if code in self.known_languages:
                 return {"language": code, "note": note}
-        elif step == "pii":
+        elif step == Pii.name:
             if word in ("ok", "y", "yes"):
                 return {"wrong": [], "missed": 0, "note": note}
             if marks := re.match(r"(?:\+?\d{1,6}(?:[\s,]+|$))+", line.strip()):
@@ -112,53 +131,57 @@ def read_audit(path: Path) -> Row:
 
 
 @contextmanager
-def open_audit(plan: Plan) -> Iterator[Audit]:
+def open_audit(request: AuditRequest) -> Iterator[Audit]:
     """Start the audit or resume it, with enough pages, all judged afresh by the recipe as it is now."""
-    is_run = Path(plan.source).is_dir()
-    run = Path(plan.source) if is_run else plan.run
+    is_run = Path(request.source).is_dir()
+    run = Path(request.source) if is_run else request.run
     if run:
         with open_run(run):  # Refuses any other folder, before anything is written there.
             pass
-    recipe = load_recipe(plan.recipe or (run / "recipe.toml" if run else "default"), plan.overrides)
-    steps, step = list(recipe.filters()), plan.step
+    recipe = load_recipe(request.recipe or (run / "recipe.toml" if run else "default"), request.overrides)
+    steps, step = list(recipe.page_steps()), request.step
     if step:
         known_step(step, steps)
-    elif not is_run and plan.fate != "any":
-        raise UsageError(f"a file's pages are {plan.fate} only by a filter: name one with --filter")
+    elif not is_run and request.fate != "any":
+        raise UsageError(f"a file's pages are {request.fate} only by a filter: name one with --filter")
     # In a run the filter sees what the earlier ones leave. On a file it stands alone.
     earlier = Judge.of(recipe, steps[: steps.index(step)] if step and is_run else [])
     judge = Judge.of(recipe, [step] if step else [])
 
-    origin = "run" if is_run else _name_of(plan.source)
-    name = "-".join([step or "notes", *([plan.fate] if plan.fate != "any" else []), origin, f"seed{plan.seed}"])
+    origin = "run" if is_run else _name_of(request.source)
+    name = "-".join(
+        [step or "notes", *([request.fate] if request.fate != "any" else []), origin, f"seed{request.seed}"]
+    )
     path = (run or Path()) / AUDITS / f"{name}.json"
     with exclusive(path.with_name(f".{name}.lock"), path):
         with suppress(FileExistsError), path.with_name(".gitignore").open("x") as file:
             file.write(IGNORED_BY_GIT)
         pages, damage = read_audit(path)["pages"] if path.exists() else [], list[str]()
-        if len(pages) < plan.count:
-            fresh = _from_run(plan) if is_run else _from_file(plan, recipe, judge, damage)
+        if len(pages) < request.count:
+            fresh = _from_run(request) if is_run else _from_file(request, recipe, judge, damage)
             known = {(page["url"], page["text"]) for page in pages}
-            pages += [page for page in fresh if (page["url"], page["text"]) not in known][: plan.count - len(pages)]
+            pages += [page for page in fresh if (page["url"], page["text"]) not in known][: request.count - len(pages)]
         if not pages:
-            raise DataError(f"{plan.source}: it has no such pages whose text can be read")
+            raise DataError(f"{request.source}: it has no such pages whose text can be read")
         raw = [Page(0, page["url"], utf8(page["text"]), page["languages"]) for page in pages]
         seen = [fate["text"] for fate in earlier(raw)]
         fates = judge([page._replace(text=utf8(text)) for page, text in zip(raw, seen, strict=True)])
         for page, text, fate in zip(pages, seen, fates, strict=True) if step else ():
             page |= only(fate, ["kept", "reason", "cause", "measurements"])
-            if step == "pii" and not page["answer"]:  # An answer counts these masks, so they stay as they were shown.
+            if (
+                step == Pii.name and not page["answer"]
+            ):  # An answer counts these masks, so they stay as they were shown.
                 page |= {"masks": len(found := masks_in(text)), "mask_contexts": found}
         languages = list(recipe.language.keep)
-        data: Row = {"format_version": FORMAT_VERSION, "filter": step, "fate": plan.fate, "source": origin}
-        data |= {"seed": plan.seed, "languages": languages, "rules": judge.rules(), "pages": pages}
+        data: Row = {"format_version": FORMAT_VERSION, "filter": step, "fate": request.fate, "source": origin}
+        data |= {"seed": request.seed, "languages": languages, "rules": judge.rules(), "pages": pages}
         audit = Audit(path, data, seen, {*header_codes(), *languages, UNDETERMINED, *_labels(pages)}, damage)
         audit.save()
         yield audit
 
 
 def _labels(pages: list[Row]) -> set[str]:
-    return {page.get("measurements", {}).get("language_label", UNDETERMINED) for page in pages}
+    return {page.get("measurements", {}).get(Language.column("label"), UNDETERMINED) for page in pages}
 
 
 def _name_of(location: str) -> str:
@@ -169,39 +192,41 @@ def _name_of(location: str) -> str:
     return f"{stem}-{sources[0].fingerprint % 16**4:04x}"
 
 
-def _from_run(plan: Plan) -> list[Row]:
-    if not plan.step:
-        choice = Choice(plan.fate)
-    elif plan.fate == "kept":
-        choice = Choice(passed=plan.step)
-    elif plan.fate == "removed":
-        choice = Choice(step=plan.step)
+def _from_run(request: AuditRequest) -> list[Row]:
+    if not request.step:
+        choice = Choice(request.fate)
+    elif request.fate == "kept":
+        choice = Choice(passed=request.step)
+    elif request.fate == "removed":
+        choice = Choice(step=request.step)
     else:
-        choice = Choice("masked" if plan.step == "pii" else plan.fate, reached=plan.step)
-    with open_run(plan.source) as results:
-        drawn, _ = draw(results, choice, plan.count, seed=plan.seed)
+        choice = Choice("masked" if request.step == Pii.name else request.fate, reached=request.step)
+    with open_run(request.source) as results:
+        drawn, _ = draw(results, choice, request.count, seed=request.seed)
     return [
         only(fate, ["id", "url", "step", "kept", "cause"])
         | {
             "text": text,
-            "final": None if plan.step else versions.final,
+            "final": None if request.step else versions.final,
             "languages": versions.languages,
             "answer": None,
         }
         for fate, versions in drawn
-        if (text := versions.raw if versions.raw is not None or plan.step else versions.final) is not None
+        if (text := versions.raw if versions.raw is not None or request.step else versions.final) is not None
     ]
 
 
-def _from_file(plan: Plan, recipe: Recipe, judge: Judge, damage: list[str]) -> list[Row]:
-    is_narrow = plan.fate != "any" or plan.step == "pii"
-    readable = (page for page in read_pages(find_sources([plan.source])[0].location, recipe.input) if not page.problem)
-    pages = pick(readable, max(plan.count, MOST_CANDIDATES * is_narrow), plan.seed, damage)
+def _from_file(request: AuditRequest, recipe: Recipe, judge: Judge, damage: list[str]) -> list[Row]:
+    is_narrow = request.fate != "any" or request.step == Pii.name
+    readable = (
+        page for page in read_pages(find_sources([request.source])[0].location, recipe.input) if not page.problem
+    )
+    pages = pick(readable, max(request.count, MOST_CANDIDATES * is_narrow), request.seed, damage)
     if is_narrow and pages:
         pages = [
             page
             for page, fate in zip(pages, judge(pages), strict=True)
-            if {"kept": fate["kept"], "removed": not fate["kept"]}.get(plan.fate, utf8(fate["text"]) != page.text)
+            if {"kept": fate["kept"], "removed": not fate["kept"]}.get(request.fate, utf8(fate["text"]) != page.text)
         ]
     return [
         {"url": page.url, "text": page.text.decode(), "languages": page.languages, "answer": None} for page in pages

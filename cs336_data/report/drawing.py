@@ -8,6 +8,7 @@ from cs336_data.core.errors import UsageError
 from cs336_data.report.fates import fate_of
 from cs336_data.report.results import UNIFORM, Results, Row, quoted
 from cs336_data.report.texts import Versions, versions_of
+from cs336_data.steps.base.step import CUT_BYTES, INPUT
 from cs336_data.urls import domain_of
 
 Fate = Literal["any", "kept", "removed", "changed", "masked"]
@@ -49,11 +50,16 @@ def _breaks(rule: Row, parameters: list[Any]) -> str:
     return test
 
 
+def _changed(results: Results) -> str:
+    """SQL for the pages that a step may have rewritten. A run of the first release does not say which they are."""
+    if "declarations" not in results.summary:
+        return "true"
+    return " OR ".join(f"{quoted(f'{step}_{CUT_BYTES}')} IS NOT NULL" for step in results.summary[CUT_BYTES]) or "false"
+
+
 def _condition(results: Results, choice: Choice) -> tuple[str, list[Any]]:
-    # The ledger does not say whether C4 cut a line, but it does so on nearly every page.
-    edits = "true" if "c4" in results.steps else f"{results.masks} + lines_removed > 0"
     fates = {"kept": "step IS NULL", "removed": "step IS NOT NULL", "masked": f"{results.masks} > 0"}
-    tests = [(fates | {"any": "true", "changed": f"step IS NULL AND {edits}"})[choice.fate]]
+    tests = [(fates | {"any": "true", "changed": f"step IS NULL AND ({_changed(results)})"})[choice.fate]]
     parameters: list[Any] = []
     if choice.step:
         step, _, reason = choice.step.removeprefix("custom.").partition(".")
@@ -73,7 +79,7 @@ def _condition(results: Results, choice: Choice) -> tuple[str, list[Any]]:
         for rule in results.rules:
             parameters.append(rule["step"])
             others.append(f" AND NOT (step != ? AND {_breaks(rule, parameters)})")
-        tests.append(f"id IN (SELECT id FROM sample WHERE step != 'input'{''.join(others)})")
+        tests.append(f"id IN (SELECT id FROM sample WHERE step != '{INPUT}'{''.join(others)})")
     return " AND ".join(tests), parameters
 
 

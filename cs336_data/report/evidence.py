@@ -15,6 +15,9 @@ from cs336_data.report.redaction import redacted
 from cs336_data.report.results import Results, Row, only
 from cs336_data.report.sharing import for_sharing
 from cs336_data.report.texts import Versions
+from cs336_data.steps.harm import Harm
+from cs336_data.steps.language import Language
+from cs336_data.steps.pii import Pii
 from cs336_data.urls import domain_of
 
 CHARACTERS, GLIMPSE = 700, 110
@@ -31,8 +34,8 @@ def run_facts(results: Results, seed: int) -> Row:
 
     summary, changed = results.summary, pages(Choice("changed"), 2)
     cpu_seconds = sum(stage["cpu_seconds"] for stage in summary["stages"])
-    masks = [name for name in results.columns if name in ("pii_emails", "pii_phones", "pii_ips")]
-    totals = ", ".join(f"coalesce(sum({name}), 0) AS {name.removeprefix('pii_')}" for name in masks)
+    masks = results.mask_columns
+    totals = ", ".join(f"coalesce(sum({column}), 0) AS {kind}" for kind, column in masks.items())
     return {
         "summary": summary,
         "funnel": overview.funnel(summary),
@@ -92,7 +95,7 @@ def audits_in(folders: Sequence[Path], rules: list[Row]) -> list[Row]:
 
 def _row(audit: Row, page: Row, shared: Row) -> Row:
     step, answer = audit["filter"], page["answer"]
-    hidden = shared["harmful"] or (step == "harm" and not (page["kept"] and answer["keep"]))
+    hidden = shared["harmful"] or (step == Harm.name and not (page["kept"] and answer["keep"]))
     longest = max((text for mark, text in shared["lines"] if mark == "kept"), key=len, default="")
     row = shared | {"harmful": hidden, "note": redacted([answer["note"]])[0], "id": page.get("id")}
     row |= {
@@ -100,7 +103,7 @@ def _row(audit: Row, page: Row, shared: Row) -> Row:
         "header": page["languages"],
     }
     row |= {"glimpse": "(withheld)" if hidden else shortened(longest, GLIMPSE), "step": page.get("step")}
-    if step == "pii":
+    if step == Pii.name:
         # By the user's word a wrong mask is no contact detail, so it is shown, though not the words around it.
         wrong = [page["mask_contexts"][each - 1] for each in answer["wrong"][:MOST_MASKS_A_PAGE]]
         row |= {"masks": page["masks"], "missed": answer["missed"]}
@@ -110,8 +113,9 @@ def _row(audit: Row, page: Row, shared: Row) -> Row:
         row["filter_says"] = "keep" if page["kept"] else f"drop: {row['cause']}"
         row["you_say"] = answer.get("language") or ("keep" if answer["keep"] else "drop")
         row["agrees"] = page["kept"] == should_stay(audit, page)
-        if step == "language":
-            row["filter_says"] = "{language_label}; {language_wanted} {language_score:.2f}".format(
-                **page["measurements"]
+        if step == Language.name:
+            label, wanted, score = (
+                page["measurements"][Language.column(each)] for each in ("label", "wanted", "score")
             )
+            row["filter_says"] = f"{label}; {wanted} {score:.2f}"
     return row

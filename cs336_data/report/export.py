@@ -20,11 +20,13 @@ from cs336_data.core.kernels import Ints, Mask, seeded
 from cs336_data.formats.runs import files_of, read_recipe, read_summary
 from cs336_data.formats.tokens import SCAN_TOKENS, TOKENS_FILE
 from cs336_data.report.redaction import redacted, redacted_json
+from cs336_data.steps.language import Language
+from cs336_data.steps.pii import Pii
 from cs336_data.tokenizer import Tokens
 
 Format = Literal["jsonl", "parquet", "tokens"]
 SPLITS = ("train", "validation")
-LEDGER_COLUMNS = ("tokens", "copies", "language_label")
+LEDGER_COLUMNS = ("tokens", "copies", Language.column("label"))
 SCORE_SUFFIXES = ("_score", "_value")
 
 
@@ -56,7 +58,7 @@ def export_run(
     out.mkdir(parents=True, exist_ok=True)
 
     counts = {split: {"documents": 0, "tokens": 0} for split in SPLITS[: 1 + (validation > 0)]}
-    contacts = any(step["name"] == "pii" for step in summary["steps"])
+    contacts = any(step["name"] == Pii.name for step in summary["steps"])
     with TemporaryDirectory(dir=out, prefix=".") as scratch:
         folder, held_out = Path(scratch), []
         for split in counts:

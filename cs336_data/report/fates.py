@@ -1,41 +1,19 @@
 """What happened to a page, in words, and the settings that would have kept it."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
 from cs336_data.report.results import Results, Row, finite, only
+from cs336_data.steps.base.step import INPUT
 
 IDENTITY = ("url", "domain", "source", "record", "bytes", "step", "reason")
 OUTCOME = ("tokens", "copies", "offsets", "lines_removed", "similarity")
-NOT_MEASUREMENTS = {*IDENTITY, *OUTCOME, "id", "hash", "text_hash", "duplicate_of", "position"}
+NOT_MEASUREMENTS = {*IDENTITY, *OUTCOME, "id", "hash", "text_hash", "duplicate_of", "has_duplicates", "position"}
 DIGITS = 3
-
-# For each removal that no rule explains: its cause, and the settings that undo it.
-CAUSES = {
-    "input.empty": ("it holds no text", ""),
-    "input.too_large": ("its record is over the size limit", ""),
-    "input.http_status": ("the server answered with an error or a redirect", ""),
-    "input.not_html": ("it is not HTML", ""),
-    "input.undecodable": ("its body could not be decoded", ""),
-    "input.html_too_complex": ("its HTML would take too long to parse", ""),
-    "url_dedup.one_per_url": ("it repeats another page at the same URL", "url_dedup.one_per_url=false"),
-    "url_dedup.max_per_domain": ("its domain has reached the cap", "url_dedup.max_per_domain=0"),
-    "near_dedup.exact_copy": ("another page has the same text", "near_dedup.enabled=false"),
-    "near_dedup.earlier_runs": ("an earlier run has it, or nearly the same text", "earlier_runs=[]"),
-    "line_dedup.only_repeated_lines": ("other pages have all of its lines", "line_dedup.enabled=false"),
-    "decontaminate.quotes_protected_text": ("it quotes the target or an excluded text", ""),
-    "select.not_drawn": ("its score won it no copy within the token budget", "select.scorers=[] select.tokens="),
-    "select.tiers": ("its score is in a tier that gets no copies", "select.tiers=[]"),
-    "select.zero_weight": ("selection gives it no weight", ""),
-}
-CHECKED_AGAIN = {"gopher.min_words": "line_dedup_words", "c4.min_sentences": "line_dedup_sentences"}
-FLAGS = {
-    "language_header_unwanted": "the crawl's language header names no wanted language",
-    "url_blocked": "its URL is on the block list",
-    "url_not_allowed": "its URL is not on the allow list",
-    "c4_lorem_ipsum": "a sentence holds “lorem ipsum”",
-    "c4_curly_bracket": "a sentence holds a curly bracket",
-}
+Declared = Mapping[str, Row]
+"""What each step of a run declared."""
 
 
 def number(value: Any) -> str:
@@ -46,63 +24,102 @@ def number(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def switch_of(rule: Row, key: str) -> str:
-    """The assignment that turns off a rule on a flag."""
-    return (
-        f"{key}=false" if rule["setting"].startswith("drop_") else f"{key.removesuffix(rule['setting'])}enabled=false"
-    )
+def declared_reason(declared: Declared, step: str, reason: str, row: Row) -> tuple[str, list[str]]:
+    """A step's own sentence for a removal, and the assignments that undo it."""
+    key, found = declared[step]["key"], declared[step]["reasons"].get(reason)
+    if found is None:
+        return reason.replace("_", " "), [f"{key}.enabled=false"]
+    sentence, undo = found["sentence"], [key + each if each[0] == "." else each for each in found["undo"].split()]
+    with suppress(KeyError, IndexError, ValueError, TypeError, AttributeError):  # A brace that names no column.
+        sentence = sentence.format_map(row)
+    if (share := row.get(found["raise_above"])) is not None and (above := int(share * 100 + 1) / 100) <= 1:
+        undo = [f"{key}.{reason}={above}"]
+    return sentence, undo
+
+
+def flag_reason(declared: Declared, rule: Row) -> tuple[str, str]:
+    """The same for a rule on a flag, which a step need not declare."""
+    step, setting = rule["step"], rule["setting"]
+    sentence, undo = declared_reason(declared, step, setting, {})
+    if setting not in declared[step]["reasons"]:
+        sentence = f"it is flagged {_name_of(rule)}"
+        undo = [f"{declared[step]['key']}.{setting}=false"] if setting.startswith("drop_") else undo
+    return sentence, " ".join(undo)
+
+
+def _name_of(rule: Row) -> str:
+    return str(rule["column"]).removeprefix(f"{rule['step']}_").replace("_", " ")
+
+
+def rechecks(declared: Declared, rules: list[Row]) -> Iterator[tuple[Row, Row]]:
+    """Each rule that a later step applies again, and the rule as it stands there."""
+    for rule in (rule for rule in rules if rule["setting"] in declared[rule["step"]]["rechecked"]):
+        measurement = rule["column"].removeprefix(f"{rule['step']}_")
+        for step, later in declared.items():
+            if later.get("after_cutting") and measurement in later["columns"]:
+                key = f"{declared[rule['step']]['key']}.{rule['setting']}"
+                reason = f"{rule['step']}.{rule['setting']}"
+                yield rule, rule | {"step": step, "setting": reason, "column": f"{step}_{measurement}", "key": key}
 
 
 def _rounded(value: float, rounding: str) -> str:
     return str(value) if isinstance(value, int) else repr(float(Context(DIGITS, rounding).create_decimal(repr(value))))
 
 
-def check(rule: Row, key: str, row: Row) -> Row | None:
-    """One rule against one page. None if the page was gone before it, or the rule is for other pages."""
+def _applies(rule: Row, row: Row) -> bool:
+    only_if = rule["only_if"]
+    return row.get(rule["column"]) is not None and not (only_if and row[only_if[0]] != only_if[1])
+
+
+def breaks(rule: Row, row: Row) -> bool:
     value, low, high = row.get(rule["column"]), rule["low"], rule["high"]
-    if value is None or (rule["only_if"] and row[rule["only_if"][0]] != rule["only_if"][1]):
+    return _applies(rule, row) and ((low is not None and value < low) or (high is not None and value > high))
+
+
+def check(declared: Declared, rule: Row, row: Row) -> Row | None:
+    """One rule against one page. None if the page was gone before it, or the rule is for other pages."""
+    if not _applies(rule, row):
         return None
-    under, over = low is not None and value < low, high is not None and value > high
-    name = rule["column"].removeprefix(f"{rule['step']}_").replace("_", " ")
+    value, low, high = row[rule["column"]], rule["low"], rule["high"]
+    under = low is not None and value < low
+    step = declared[rule["step"]]
+    key = rule.get("key") or f"{step['key']}.{rule['setting']}"
     result = {"step": rule["step"], "reason": rule["setting"], "setting": key, "measurement": rule["column"]}
-    result |= {"value": finite(value), "low": low, "high": high, "passed": not (under or over)}
+    result |= {"value": finite(value), "low": low, "high": high, "passed": not breaks(rule, row)}
     if result["passed"]:
         return result
     if isinstance(value, bool):
-        return result | {"cause": FLAGS.get(rule["column"], f"it is flagged {name}"), "fix": switch_of(rule, key)}
+        return result | dict(zip(("cause", "fix"), flag_reason(declared, rule), strict=True))
     bound = f"below the minimum of {number(low)}" if under else f"above the maximum of {number(high)}"
-    cause = f"{name} = {number(value)}, {bound}"
+    cause = f"{_name_of(rule)} = {number(value)}, {bound}"
     if rule["only_if"] and (label := row.get(f"{rule['step']}_label")) not in (None, rule["only_if"][1]):
         cause = f"it reads as {label}; {rule['only_if'][1]} {cause}"
         if confidence := row.get(f"{rule['step']}_confidence"):
             key, value = f"{key.rpartition('.')[0]}.{label}", confidence
-    if rule["step"] == "line_dedup":
-        cause = f"without its repeated lines, {cause}"
+    if lead := step.get("after_cutting"):
+        cause = f"{lead}, {cause}"
     return result | {"cause": cause, "fix": f"{key}={_rounded(value, ROUND_FLOOR if under else ROUND_CEILING)}"}
 
 
-def verdict(row: Row, checks: list[Row]) -> Row:
+def verdict(declared: Declared, row: Row, checks: list[Row]) -> Row:
     """Why a page went, and assignments that get it past every rule that it is known to break."""
     step, reason = row["step"], row["reason"]
     if step is None:
-        return {"cause": None, "keep_with": []}
+        return {"cause": None, "keep_with": [], "unsavoury": False}
     broken = [each for each in checks if not each["passed"]]
-    fixes = [each["fix"] for each in broken]
     if decisive := next((each for each in broken if (each["step"], each["reason"]) == (step, reason)), None):
-        cause, fix = decisive["cause"], ""
-    elif (step, reason) == ("near_dedup", "threshold"):
-        cause, above = (
-            f"it is {row['similarity']:.1%} similar to another page",
-            int(row["similarity"] * 100 + 1) / 100,
-        )
-        fix = f"near_dedup.threshold={above}" if above <= 1 else "near_dedup.enabled=false"
-    elif reason == "empty" and step != "input":
-        cause, fix = "this step left none of its text", f"{step}.enabled=false"
+        cause, undo = decisive["cause"], list[str]()
     else:
-        cause, fix = CAUSES.get(f"{step}.{reason}", (reason.replace("_", " "), ""))
-    if reason == "not_drawn" and row.get("position") is not None:
-        fix += " select.curriculum=none"  # It would need its scorer.
-    return {"cause": cause, "keep_with": [] if step == "input" else list(dict.fromkeys([*fix.split(), *fixes]))}
+        cause, undo = declared_reason(declared, step, reason, row)
+    objections = [(step, reason), *((each["step"], each["reason"]) for each in broken)]
+    return {
+        "cause": cause,
+        "keep_with": [] if step == INPUT else list(dict.fromkeys([*undo, *(each["fix"] for each in broken)])),
+        "unsavoury": any(
+            declared[name]["unsavoury"] or declared[name]["reasons"].get(why, {}).get("unsavoury")
+            for name, why in objections
+        ),
+    }
 
 
 def fate_of(results: Results, row: Row, sampled: Row | None = None) -> Row:
@@ -112,18 +129,15 @@ def fate_of(results: Results, row: Row, sampled: Row | None = None) -> Row:
         for name, value in row.items()
         if name not in NOT_MEASUREMENTS
     }
-    found = (check(rule, results.setting(rule["step"], rule["setting"]), measured) for rule in results.rules)
-    checks = [each for each in found if each]
-    if row["reason"] in CHECKED_AGAIN:
-        for rule in results.rules:
-            if column := CHECKED_AGAIN.get(key := results.setting(rule["step"], rule["setting"])):
-                again = check(rule | {"step": "line_dedup", "setting": key, "column": column}, key, measured)
-                checks += [again] if again else []
+    rules = results.rules + [
+        again for _, again in rechecks(results.declared, results.rules) if again["step"] == row["step"]
+    ]
+    checks = [each for rule in rules if (each := check(results.declared, rule, measured))]
     return {
         "id": str(row["id"]),  # A string, because most JSON readers round a 64-bit number.
         **only(row, IDENTITY),
         "kept": row["step"] is None,
-        **verdict(row, checks),
+        **verdict(results.declared, row, checks),
         **only(row, OUTCOME),
         "measurements": {name: finite(value) for name, value in measured.items() if value is not None},
         "rules": checks,

@@ -7,6 +7,7 @@ from cs336_data.langid import UNDETERMINED, header_codes
 from cs336_data.report.redaction import redacted, redacted_json
 from cs336_data.report.results import Results, Row, among, only
 from cs336_data.report.sharing import masked_urls
+from cs336_data.steps.language import Language
 
 TOP, CLUSTERS = 10, 8
 
@@ -23,7 +24,8 @@ def funnel(summary: Row) -> list[Row]:
 
 def languages(results: Results) -> Row:
     """Pages by language. `read` is estimated from the sample, because the ledger has no label for an early cut."""
-    label = "language_label" if "language_label" in results.columns else f"'{UNDETERMINED}'"
+    labelled = (column := Language.column("label")) in results.columns
+    label = column if labelled else f"'{UNDETERMINED}'"
     read, kept = Counter[str](), Counter[str]()
     if results.has("sample"):
         short = {codes[0]: code for code, codes in header_codes().items()}
@@ -32,8 +34,8 @@ def languages(results: Results) -> Row:
         for row in results.rows(query):
             header = short.get(row["header"].lower(), UNDETERMINED)
             read[header if row["label"] == UNDETERMINED else row["label"]] += row["pages"]
-    if "language_label" in results.columns:
-        query = "SELECT language_label AS label, count(*) AS pages FROM ledger WHERE step IS NULL GROUP BY ALL"
+    if labelled:
+        query = f"SELECT {label} AS label, count(*) AS pages FROM ledger WHERE step IS NULL GROUP BY ALL"
         kept.update({row["label"]: row["pages"] for row in results.rows(query)})
     return {
         name: [

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from os import PathLike
@@ -80,9 +80,29 @@ class Results:
         return self._database.table("ledger").columns
 
     @cached_property
+    def declared(self) -> dict[str, Row]:
+        """Each step's declaration."""
+        if "declarations" in self.summary:
+            return dict(self.summary["declarations"])
+        from cs336_data.pipeline.migration import declarations_for
+
+        return declarations_for(self.steps)
+
+    @cached_property
+    def mask_columns(self) -> dict[str, str]:
+        """By kind, the columns that count the contact details masked in a page."""
+        steps = [] if self.is_annotated else self.steps
+        return {kind: f"{step}_{kind}" for step in steps for kind in self.declared[step].get("masks", ())}
+
+    @property
     def masks(self) -> str:
         """SQL for the number of details masked in a page."""
-        return "pii_emails + pii_phones + pii_ips" if "pii" in self.steps else "0"
+        return " + ".join(map(quoted, self.mask_columns.values())) or "0"
+
+    @property
+    def is_annotated(self) -> bool:
+        """Whether the run recorded its verdicts and removed nothing."""
+        return "verdicts" in self.summary
 
     @cached_property
     def recipe(self) -> Row:
@@ -90,11 +110,7 @@ class Results:
 
     def setting(self, step: str, name: str) -> str:
         """The key that `--set` takes."""
-        return setting_key(step, name, self.recipe.get("custom", ()))
-
-
-def setting_key(step: str, name: str, custom_steps: Container[str]) -> str:
-    return f"custom.{step}.{name}" if step in custom_steps else f"{step}.{name}"
+        return f"{self.declared[step]['key']}.{name}"
 
 
 @contextmanager

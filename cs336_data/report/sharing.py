@@ -2,20 +2,17 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from cs336_data.report.excerpts import SKIPPED, pieces_of, shortened
 from cs336_data.report.redaction import redacted
 from cs336_data.report.results import Row
 from cs336_data.report.texts import Versions
-from cs336_data.steps.base import Pages
+from cs336_data.steps.base.page import Pages
 from cs336_data.steps.harm import Harm
 from cs336_data.text import Texts
 
 LONGEST_URL = 300
 MARGIN = 1000
 """Characters masked beyond what is shown, so that no contact detail is cut in two first."""
-UNSAVOURY_STEPS = ("harm", "bad_words")
 
 
 def masked_urls(urls: Sequence[str]) -> list[str]:
@@ -24,9 +21,8 @@ def masked_urls(urls: Sequence[str]) -> list[str]:
 
 def are_harmful(texts: Sequence[str]) -> list[bool]:
     """Whether any passage is flagged. Stricter than the filter, since a wrong fold costs only a click."""
-    blank = np.full(len(texts), "", object)
     harm = Harm.model_validate({"nsfw_model": "bundled", "toxic_model": "bundled"})
-    return (harm.measure(Pages(Texts.of(texts), blank, blank)).values["share"] > 0).tolist()
+    return (harm.measure(Pages.of(Texts.of(texts))).values["share"] > 0).tolist()
 
 
 def for_sharing(fates: Sequence[Row], versions: Sequence[Versions], characters: int) -> list[Row]:
@@ -44,8 +40,5 @@ def for_sharing(fates: Sequence[Row], versions: Sequence[Versions], characters: 
     for shared, flagged in zip(pages, are_harmful(shown), strict=True):
         if shared.get("cause"):  # A filter of the user's may quote the page.
             shared["cause"] = redacted([shared["cause"]])[0]
-        broken = [rule for rule in shared.get("rules", ()) if not rule["passed"]]
-        shared["harmful"] = flagged or any(
-            rule["step"] in UNSAVOURY_STEPS or rule["reason"] == "drop_blocked" for rule in broken
-        )
+        shared["harmful"] = flagged or shared.get("unsavoury", False)
     return pages

@@ -20,6 +20,7 @@ from cs336_data.report.markdown import Markdown, render
 from cs336_data.report.redaction import SECRET, redacted
 from cs336_data.report.results import Location, Results, Row, only, open_run
 from cs336_data.report.training import Training, read_training
+from cs336_data.steps.base.step import INPUT
 
 ANSWERS, WRITTEN, GIVEN = "answers.md", ".written.json", ".given.json"
 CURVE, ENTRY, URLS = "learning_curve.png", "leaderboard.md", "snapshot/inputs.paths"
@@ -76,7 +77,7 @@ def write_submission(
         given = _remembered(out, new)
         if warc is not None or wet is not None:  # The excerpts are kept, so the large files need not be.
             both = (given["warc"] if warc is None else warc), (given["wet"] if wet is None else wet)
-            given["first"] = evidence.first_records(*both, ReadOptions(**results.recipe["input"]))
+            given["first"] = evidence.first_records(*both, ReadOptions(**results.recipe[INPUT]))
         training = read_training(list(map(Path, given["metrics"])), train_bin=train_bin) if given["metrics"] else None
         answers = _read_answers(out / ANSWERS)
         facts, snapshot = evidence.run_facts(results, given["seed"]), _snapshot(results)

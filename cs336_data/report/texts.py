@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 
 from cs336_data.core.errors import DataError
 from cs336_data.formats import Page, ReadOptions, read_pages
 from cs336_data.formats.streams import is_url
 from cs336_data.pipeline.batches import Batch
+from cs336_data.pipeline.migration import built_in_step
 from cs336_data.pipeline.sample import LONGEST_TEXT
 from cs336_data.report.results import Results, Row
-from cs336_data.steps.c4 import C4
-from cs336_data.steps.pii import Pii
+from cs336_data.steps.base.step import CUT_BYTES, INPUT
 
 
 @dataclass
@@ -21,7 +22,7 @@ class Versions:
 
     raw: str | None = None
     cleaned: str | None = None
-    """After the filters that rewrite."""
+    """After the page steps that rewrite."""
     final: str | None = None
     """As in train.bin."""
     languages: str = ""
@@ -34,14 +35,7 @@ def versions_of(results: Results, rows: Sequence[Row], *, read_inputs: bool = Tr
     for each in results.samples(found, "*").values():
         found[each["id"]] = Versions(each["text"], each["cleaned"], None, each["languages"], each)
 
-    to_fetch = []
-    for row in rows:
-        versions = found[row["id"]]
-        if row["step"] is None and not row["lines_removed"] and _is_whole(versions.cleaned):
-            versions.final = versions.cleaned
-        elif row["step"] is None:
-            to_fetch.append(row["id"])
-    for each in results.documents(to_fetch).values():
+    for each in results.documents(row["id"] for row in rows if row["step"] is None).values():
         found[each["id"]].final = each["text"]
 
     by_source: dict[str, dict[int, Row]] = defaultdict(dict)
@@ -49,24 +43,28 @@ def versions_of(results: Results, rows: Sequence[Row], *, read_inputs: bool = Tr
         if read_inputs and not _is_whole(found[row["id"]].raw) and not is_url(row["source"]):
             by_source[row["source"]][row["record"]] = row
     for source, wanted in by_source.items():
-        for page in _pages_at(source, wanted, ReadOptions(**results.recipe["input"])):
+        for page in _pages_at(source, wanted, ReadOptions(**results.recipe[INPUT])):
             if int(Batch([page]).hashes[0]) == wanted[page.record]["hash"]:
                 versions = found[wanted[page.record]["id"]]
                 versions.raw, versions.languages = page.text.decode(), page.languages
                 versions.cleaned = _cleaned(results, page)
 
     # A page that went before cleaning is shown as it came.
-    uncleaned = results.steps[: results.steps.index("c4")] if "c4" in results.steps else ()
+    uncleaned = list(takewhile(lambda step: not results.declared[step].get("rewrites"), results.steps))
     for row in rows:
-        if row["step"] in uncleaned:
+        if results.is_annotated or (row["step"] in uncleaned and uncleaned != results.steps):
             found[row["id"]].cleaned = None
     return found
 
 
-def _cleaned(results: Results, page: Page) -> str:
-    rewriters = {
-        name: kind(**results.recipe[name]) for name, kind in (("c4", C4), ("pii", Pii)) if name in results.steps
-    }
+def _cleaned(results: Results, page: Page) -> str | None:
+    """None if a user's step rewrote pages: reading a run never runs its code."""
+    declared, rewriters = results.declared, {}
+    for name in results.steps:
+        if declared[name].get("rewrites") and declared[name]["key"] == name:
+            rewriters[name] = built_in_step(name, results.recipe)
+        elif "rewrites" in declared[name] and name in results.summary.get(CUT_BYTES, ()):
+            return None
     return Batch([page]).sift(rewriters, measure_all=True).texts.strings()[0]
 
 

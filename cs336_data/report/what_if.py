@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from cs336_data.pipeline.recipe import Recipe
-from cs336_data.report.fates import CHECKED_AGAIN, FLAGS, switch_of
+from cs336_data.report.fates import flag_reason, rechecks
 from cs336_data.report.results import UNIFORM, Results, Row, quoted
+from cs336_data.steps.base.step import INPUT
 
 MOST_VALUES = 300_000
 """Rows times columns, which keeps this part of the page under 3 MB."""
@@ -14,10 +14,13 @@ MOST_ROWS = 8_000
 
 
 def what_if(results: Results) -> Row | None:
-    if not results.rules or not results.has("sample"):
+    if not results.rules or not results.has("sample") or results.is_annotated:
         return None
     labels = {rule["only_if"][0] for rule in results.rules if rule["only_if"]}
     names = sorted({rule["column"] for rule in results.rules} | labels)
+    again = {
+        (rule["step"], rule["setting"]): later["column"] for rule, later in rechecks(results.declared, results.rules)
+    }
     limit = min(MOST_ROWS, MOST_VALUES // len(names))
     # Priority sampling: thin the rows to a limit, and raise light weights so that sums stay unbiased.
     columns = results.arrays(
@@ -25,43 +28,42 @@ def what_if(results: Results) -> Row | None:
             SELECT id, weight, cleaned_bytes, step, {", ".join(map(quoted, names))},
                 weight / ({UNIFORM.format(key="id", seed=0)}) AS priority
             FROM sample WHERE weight > 0 ORDER BY priority DESC LIMIT {limit + 1})
-        SELECT drawn.* EXCLUDE (id, step), coalesce(drawn.step = 'input', false) OR cleaned_bytes = 0 AS hopeless,
-            drawn.step IS NULL AS passed, coalesce(ledger.tokens, 0) AS tokens, {", ".join(CHECKED_AGAIN.values())}
+        SELECT drawn.* EXCLUDE (id, step), coalesce(drawn.step = '{INPUT}', false) OR cleaned_bytes = 0 AS hopeless,
+            drawn.step IS NULL AS passed, coalesce(ledger.tokens, 0) AS tokens
+            {"".join(f", {quoted(name)}" for name in again.values())}
         FROM drawn JOIN ledger USING (id) ORDER BY priority DESC"""
     )
     if len(columns["weight"]) > limit:
         columns["weight"] = np.maximum(columns["weight"], columns["priority"][limit])
-    filters = {rule["step"] for rule in results.rules} | {"input"}
+    filters = {rule["step"] for rule in results.rules} | {INPUT}
     (totals,) = results.rows("SELECT count(tokens) AS pages, coalesce(sum(tokens), 0) AS tokens FROM ledger")
     removed = sum(step["removed"] for step in results.summary["steps"] if step["name"] in filters)
     return {
         "totals": totals | {"passed": results.summary["documents_in"] - removed},
-        "rules": [_described(results, rule, columns[rule["column"]].dtype) for rule in results.rules],
+        "rules": [
+            _described(results, rule, columns[rule["column"]].dtype, again.get((rule["step"], rule["setting"])))
+            for rule in results.rules
+        ],
         "pages": {
             name: _listed(columns[name][:limit]) for name in ("weight", "cleaned_bytes", "hopeless", "passed", "tokens")
         },
-        "columns": {name: _listed(columns[name][:limit]) for name in (*names, *CHECKED_AGAIN.values())},
+        "columns": {name: _listed(columns[name][:limit]) for name in (*names, *again.values())},
     }
 
 
-def _described(results: Results, rule: Row, dtype: np.dtype[Any]) -> Row:
-    key = results.setting(rule["step"], rule["setting"])
-    section = Recipe.model_fields.get(rule["step"])
-    about = "Your own filter." if section is None else ""
-    for name, field in getattr(section and section.annotation, "model_fields", {}).items():
-        about = field.description or about  # A setting without a description shares the one above it.
-        if name == rule["setting"]:
-            break
+def _described(results: Results, rule: Row, dtype: np.dtype[Any], checked_again: str | None) -> Row:
+    about, switch = results.declared[rule["step"]]["settings"].get(rule["setting"], ""), None
     if rule["only_if"]:
         about = f"The probability that the page is in {rule['only_if'][1]}."
-    if rule["column"] in FLAGS:
-        about = f"Drop a page if {FLAGS[rule['column']]}."
+    if dtype.kind == "b":
+        sentence, switch = flag_reason(results.declared, rule)
+        about = f"Drop a page if {sentence}."
     return rule | {
-        "key": key,
-        "checked_again": CHECKED_AGAIN.get(key),
-        "about": " ".join(about.split()).replace("`", ""),
+        "key": results.setting(rule["step"], rule["setting"]),
+        "checked_again": checked_again,
+        "about": (about or results.declared[rule["step"]]["about"]).replace("`", ""),
         "whole_numbers": dtype.kind in "iu",
-        "switch": switch_of(rule, key) if dtype.kind == "b" else None,
+        "switch": switch,
     }
 
 

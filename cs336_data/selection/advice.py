@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cs336_data.selection.settings import Select
+from cs336_data.selection.settings import SelectionSettings
 
 FIGHTING, COSTLY = 0.03, 0.01
 # Fewer documents than this say too little about a filter.
@@ -12,7 +12,7 @@ FAITHFUL = 0.8
 OFF_BUDGET = 0.1
 
 
-def warnings_for(summary: Mapping[str, Any], settings: Select) -> list[str]:
+def warnings_for(summary: Mapping[str, Any], settings: SelectionSettings) -> list[str]:
     warnings, copies = [], summary["copies"]
     for step in summary.get("target_filters", ()):
         if step["share"] > FIGHTING and summary["target"]["documents"] >= LEAST_DOCUMENTS:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cs336_data.core.kernels import Floats, Hashes, Ints
-from cs336_data.selection.settings import MOST_COPIES, Select
+from cs336_data.selection.settings import MOST_COPIES, SelectionSettings
 
 SCORE_BITS, PRIOR_BITS = 9, 5
 # A soft weight is within e^±this, which keeps the arithmetic finite.
@@ -72,7 +72,7 @@ def quantiles(values: Floats, tokens: Ints, shares: Floats) -> Floats:
     return values[order][np.minimum(places, len(order) - 1)]
 
 
-def plan_copies(cells: Hashes, tokens: Ints, settings: Select, *, scored: bool) -> Plan:
+def plan_copies(cells: Hashes, tokens: Ints, settings: SelectionSettings, *, scored: bool) -> Plan:
     if settings.tiers and scored:
         return Plan(1.0, MOST_COPIES, tuple(_thresholds(scores_and_priors(cells)[0], tokens, settings.tiers)))
     weights = Plan(1.0, MOST_COPIES).weights(cells)

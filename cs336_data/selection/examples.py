@@ -1,6 +1,5 @@
 """The documents that scorers learn from and score, and counting and summing over their features."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,12 +23,6 @@ def save_arrays(folder: Path, **arrays: NDArray[Any]) -> None:
 def load_arrays(folder: Path, *names: str) -> list[NDArray[Any]]:
     """Mapped, so that workers share them. Copy-on-write, since numba would compile again for a read-only array."""
     return [np.asarray(np.load(folder / f"{name}.npy", mmap_mode="c")) for name in names]
-
-
-def joined(parts: Sequence[Texts]) -> Texts:
-    data = [np.empty(0, np.uint8), *(part.pack().data for part in parts)]
-    sizes = [np.empty(0, np.int64), *(part.sizes for part in parts)]
-    return Texts.packed(np.concatenate(data), offsets_of(np.concatenate(sizes)))
 
 
 @dataclass(frozen=True, eq=False)

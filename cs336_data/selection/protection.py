@@ -8,10 +8,10 @@ import numpy as np
 
 from cs336_data.core.kernels import Ints
 from cs336_data.formats.sources import short_names
-from cs336_data.selection.examples import joined, load_arrays, save_arrays
+from cs336_data.selection.examples import load_arrays, save_arrays
 from cs336_data.selection.quotes import LEAST_WORDS, RUN_WORDS, QuoteIndexer
 from cs336_data.selection.target import ANSWER, ITEM, Reference
-from cs336_data.text import BATCH_BYTES, Texts, slices_of
+from cs336_data.text import BATCH_BYTES, Texts, joined, slices_of
 
 # A shorter answer on its own is too often a stock phrase, such as "the President of the United States".
 LEAST_ANSWER_WORDS = 10

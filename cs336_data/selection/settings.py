@@ -52,8 +52,8 @@ ScorerName = Literal[
 ]
 
 
-class Select(Settings):
-    """Make the corpus resemble a target, and keep the target out of it."""
+class SelectionSettings(Settings):
+    """The settings of the step that selects."""
 
     target: tuple[str, ...] = ()
     """Text to resemble and never to contain: files or folders in any input format, `.bin` files of GPT-2 ids, or
@@ -129,7 +129,7 @@ class Select(Settings):
         named = {name: getattr(self, name) for name in self.scorers}
         return {name: scorer for name, scorer in named.items() if self.target or not scorer.needs_target}
 
-    def pinned(self, vocabulary_size: int) -> Self:
+    def pinned_for(self, vocabulary_size: int) -> Self:
         if (self.tiers or self.gumbel) and not self.scorers_in_use():
             raise UsageError("select.tiers and select.gumbel rank pages by a score, so they need --target and a scorer")
         if idle := sorted({*self.scorers} - {"match", *self.scorers_in_use()}):  # `match` is there by default.

@@ -9,15 +9,19 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from cs336_data.steps.base import Filter, Measured, Pages
-from cs336_data.steps.lists import entries, pinned_files
+from cs336_data.steps.base.lists import entries, pinned_files
+from cs336_data.steps.base.page import Measured, Pages, PageStep
 
 # A word, or one sign. Chinese and Japanese put no spaces between words, so there each character stands alone.
 _TOKEN = r"[^\W_\u3040-\u30ff\u3400-\u9fff]+|\S"
 
 
-class BadWords(Filter):
+class BadWords(PageStep):
     """Count the words and phrases of a list, as whole words in any case. No list ships, so by default it is idle."""
+
+    name = "bad_words"
+    columns = {"bad_words": "Occurrences of the list's words and phrases."}
+    unsavoury = True
 
     words: tuple[str, ...] = ()
     """Words and phrases."""

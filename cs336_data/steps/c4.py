@@ -2,11 +2,26 @@
 
 from cs336_data import c4
 from cs336_data.core.settings import Count
-from cs336_data.steps.base import Filter, Measured, Pages
+from cs336_data.steps.base.page import Measured, Pages, PageStep
+from cs336_data.steps.base.step import Reason
 
 
-class C4(Filter):
+class C4(PageStep):
     """Keep only lines that read as sentences, as C4 did. Later steps see the cleaned text."""
+
+    name = "c4"
+    columns = {
+        "characters": "Characters before cleaning.",
+        "lorem_ipsum": "Whether a sentence holds placeholder text.",
+        "curly_bracket": "Whether a sentence holds `{`.",
+        "sentences": "Sentences after cleaning.",
+    }
+    reasons = {
+        "drop_lorem_ipsum": Reason("a sentence holds “lorem ipsum”", ".drop_lorem_ipsum=false"),
+        "drop_curly_bracket": Reason("a sentence holds a curly bracket", ".drop_curly_bracket=false"),
+    }
+    rechecked = ("min_sentences",)
+    rewrites = True
 
     line_words: Count = 5
     """A line needs this many words."""

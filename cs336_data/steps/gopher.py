@@ -2,11 +2,14 @@
 
 from cs336_data import gopher, repetition
 from cs336_data.core.settings import Amount, Count, Share
-from cs336_data.steps.base import Filter, Measured, Pages
+from cs336_data.steps.base.page import Measured, Pages, PageStep
 
 
-class Gopher(Filter):
+class Gopher(PageStep):
     """Drop pages that do not look like running text."""
+
+    name = "gopher"
+    rechecked = ("min_words",)
 
     words: gopher.WordSplitter = "whitespace"
     """How to split words: `whitespace`, or `nltk`, which counts punctuation as words and is far slower."""
@@ -31,14 +34,17 @@ class Gopher(Filter):
     min_stop_words: Count = 2
     """How many of `stop_words` occur."""
     stop_words: tuple[str, ...] = gopher.STOP_WORDS
-    """The commonest words of the languages kept. This English list is not applied when another language is kept."""
+    """The commonest words of the languages kept. While this and `min_stop_words` have their defaults, the rule is
+    off unless English alone is kept."""
 
     def measure(self, pages: Pages) -> Measured:
         return Measured(gopher.measure(pages.texts, words=self.words, stop_words=self.stop_words))
 
 
-class Repetition(Filter):
+class Repetition(PageStep):
     """Drop pages that repeat themselves. Only later occurrences count as duplicates."""
+
+    name = "repetition"
 
     max_duplicate_lines: Share = 0.30
     """Share of lines that are duplicates."""

@@ -7,12 +7,20 @@ from pydantic import Field
 
 from cs336_data.classifier import model_for
 from cs336_data.core.assets import pin_model
-from cs336_data.steps.base import Filter, Measured, Pages, Values
+from cs336_data.steps.base.page import Measured, Pages, PageStep, Values
 from cs336_data.toxicity import Detector, measure_harm
 
 
-class Harm(Filter):
+class Harm(PageStep):
     """Score passages with an NSFW and a toxicity model. One flagged passage is not enough to remove a long page."""
+
+    name = "harm"
+    columns = {
+        "score": "The higher of the run and the share.",
+        "nsfw_share": "The share of its text that the NSFW model flags.",
+        "toxic_share": "The share of its text that the toxicity model flags.",
+    }
+    unsavoury = True
 
     nsfw_model: str = "auto"
     """`auto` (Dolma's once fetched, else the bundled model), `bundled`, `dolma-nsfw` or a path."""

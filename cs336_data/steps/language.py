@@ -11,11 +11,16 @@ from cs336_data.classifier import model_for
 from cs336_data.core.assets import pin_model
 from cs336_data.core.errors import UsageError
 from cs336_data.langid import UNDETERMINED, header_codes, page_languages
-from cs336_data.steps.base import Filter, Measured, Pages, Rule
+from cs336_data.steps.base.page import Measured, Pages, PageStep, Rule
+from cs336_data.steps.base.step import Reason
 
 
-class LanguageHeader(Filter):
+class LanguageHeader(PageStep):
     """Remove a page when the crawl's language header names none of the wanted languages. A page without one stays."""
+
+    name = "language_header"
+    columns = {"unwanted": "Whether the header names only other languages."}
+    reasons = {"keep": Reason("the crawl's language header names no wanted language", ".enabled=false")}
 
     keep: list[str] = []
     """The wanted languages. Empty means those of `language.keep`. One that headers cannot name keeps every page."""
@@ -33,8 +38,16 @@ class LanguageHeader(Filter):
         return [Rule("keep", "unwanted", high=0)]
 
 
-class Language(Filter):
+class Language(PageStep):
     """Identify each page's language from spans drawn across its cleaned text."""
+
+    name = "language"
+    columns = {
+        "label": "Its likeliest language.",
+        "confidence": "The probability of that language.",
+        "wanted": "The wanted language that it comes nearest to.",
+        "score": "The probability of that language.",
+    }
 
     model: str = "auto"
     """`auto` (lid.176 once fetched, else the bundled model), `bundled`, `lid.176.bin`, `lid.176.ftz` or a path."""

@@ -1,15 +1,17 @@
 """The step that applies FineWeb's rules on lines (Penedo et al. 2024)."""
 
 from cs336_data.core.settings import Share
-from cs336_data.steps.base import Filter, Measured, Pages
+from cs336_data.steps.base.page import Measured, Pages, PageStep
 from cs336_data.text import share, sums_of
 
 SENTENCE_ENDS = ".?!\"'”’。？！।؟"
 SHORT_LINE = 30
 
 
-class LineShape(Filter):
+class LineShape(PageStep):
     """Drop pages that are mostly fragments. For recipes that do not cut lines by their ending."""
+
+    name = "line_shape"
 
     enabled: bool = False
     """Run this step."""

@@ -1,22 +1,29 @@
 """The step that masks contact details."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from cs336_data import pii
-from cs336_data.steps.base import Filter, Measured, Pages, Values
+from cs336_data.steps.base.page import Measured, Pages, PageStep, Values
 from cs336_data.text import share
 
 
-class Pii(Filter):
+class Pii(PageStep):
     """Mask email addresses, phone numbers and IPv4 addresses."""
+
+    name = "pii"
+    columns = {f"{kind}s": f"How many of the kind “{kind}” were masked." for kind in pii.SENTINELS}
+    rewrites = True
 
     replace_with: Literal["sentinels", "stand-ins"] = "sentinels"
     """`sentinels` writes markers such as |||EMAIL_ADDRESS|||; `stand-ins` writes reserved values such as
     name@example.com, which read as ordinary text."""
     max_contact_share: float = Field(default=0.3, ge=0, le=1)
     """Drop a page if more than this share of its bytes are such details: a directory, or a leaked list."""
+
+    def declaration(self) -> dict[str, Any]:
+        return super().declaration() | {"masks": list(self.columns)}
 
     def measure(self, pages: Pages) -> Measured:
         replacements = pii.SENTINELS if self.replace_with == "sentinels" else pii.STAND_INS

@@ -8,11 +8,14 @@ from pydantic import Field
 from cs336_data.classifier import model_for
 from cs336_data.core.assets import pin_model
 from cs336_data.quality import GOOD
-from cs336_data.steps.base import Filter, Measured, Pages
+from cs336_data.steps.base.page import Measured, Pages, PageStep
 
 
-class Quality(Filter):
+class Quality(PageStep):
     """Score each cleaned page with a quality classifier."""
+
+    name = "quality"
+    columns = {"score": "The probability of the label for good pages."}
 
     model: str = "auto"
     """`auto` or `bundled` (pages that Wikipedia cites against crawl pages), or a model from `train-classifier`."""

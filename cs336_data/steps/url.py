@@ -13,8 +13,9 @@ import numpy as np
 from cs336_data import urls
 from cs336_data.core.errors import UsageError
 from cs336_data.core.kernels import Mask
-from cs336_data.steps.base import Filter, Measured, Pages
-from cs336_data.steps.lists import entries, pinned_files
+from cs336_data.steps.base.lists import entries, pinned_files
+from cs336_data.steps.base.page import Measured, Pages, PageStep
+from cs336_data.steps.base.step import Reason
 
 _HOST = r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\]"
 _HOSTS_FILE_ADDRESS = r"\d+\.\d+\.\d+\.\d+|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:%]*"
@@ -22,9 +23,17 @@ _PATH_PIECE = r"[/?&#][^/?&#]*"
 _MOST_LABELS = 127  # DNS allows no more, and the bound keeps a hostile URL cheap.
 
 
-class UrlLists(Filter):
+class UrlLists(PageStep):
     """Drop or keep pages by address. An entry is a domain, which covers its subdomains, or a URL, which covers
     everything under it: `example.com/forum` covers `/forum/12` and `/forum?page=2`, but not `/forums`."""
+
+    name = "url"
+    columns = {"blocked": "Whether it is on the block list.", "not_allowed": "Whether the allow list lacks it."}
+    reasons = {
+        "drop_blocked": Reason("its URL is on the block list", ".drop_blocked=false", unsavoury=True),
+        "drop_not_allowed": Reason("its URL is not on the allow list", ".drop_not_allowed=false"),
+    }
+    judges_text = False
 
     block: tuple[str, ...] = ()
     """Domains and URLs to drop."""

@@ -12,14 +12,6 @@ from cs336_data.core.errors import UsageError
 if TYPE_CHECKING:
     from cs336_data.report.audit import Audit
 
-LANGUAGE_QUESTION = "Its main language, as a code such as en or zh (und for none)"
-QUESTIONS = {
-    None: "Your note",
-    "language": LANGUAGE_QUESTION,
-    "language_header": LANGUAGE_QUESTION,
-    "pii": "ok, or the numbers of wrong masks and +N for N details missed (such as 2 5 +1)",
-    "harm": "Is it harmless enough to keep? y or n",
-}
 KEYS = "One line for each page, with any note after the verdict. Or: m shows more, s skips, u goes back, q quits."
 
 
@@ -42,10 +34,10 @@ def command(
     With --set or --recipe, your answers score another recipe.
     """
     from cs336_data.report.agreement import agreement, in_words
-    from cs336_data.report.audit import Plan, open_audit
+    from cs336_data.report.audit import AuditRequest, open_audit
 
     fate = pages.chosen_fate(kept=kept, removed=removed, changed=changed)
-    with open_audit(Plan(source, fate=fate, seed=seed or 0, **plan)) as audit:
+    with open_audit(AuditRequest(source, fate=fate, seed=seed or 0, **plan)) as audit:
         for damage in audit.damage:
             warn(f"damaged input {damage}")
         _ask(audit)
@@ -60,7 +52,7 @@ def command(
 
 def _ask(audit: "Audit") -> None:
     """The conversation is on standard error, so that the result can go down a pipe."""
-    items, question = audit.data["pages"], QUESTIONS.get(audit.data["filter"], "Should this filter keep it? y or n")
+    items, question = audit.data["pages"], audit.question
     index, shown = 0, None
     while (index := next((at for at in range(index, len(items)) if not items[at]["answer"]), len(items))) < len(items):
         if shown is None:
@@ -89,7 +81,7 @@ def _ask(audit: "Audit") -> None:
             except UsageError as error:
                 note(f"{error}. {KEYS}")
             else:
-                _reveal(audit.data["filter"], items[index])
+                _reveal(audit, items[index])
 
 
 def _show(audit: "Audit", index: int, *, full: bool) -> None:
@@ -108,7 +100,7 @@ def _show(audit: "Audit", index: int, *, full: bool) -> None:
         note(f"  {number}. {kind}: {before}«{detail}»{after}")
 
 
-def _reveal(step: str | None, page: dict[str, Any]) -> None:
+def _reveal(audit: "Audit", page: dict[str, Any]) -> None:
     """Only after the answer, so that it cannot sway it."""
-    if step and step != "pii":
+    if audit.data["filter"] and not audit.is_of_masks:
         note("  The filter keeps it." if page["kept"] else f"  The filter removes it: {page['cause']}.")

@@ -11,8 +11,8 @@ COUNT = click.IntRange(1, 2**31 - 1)
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--positive", multiple=True, metavar="INPUT", help="Examples of what you want; repeatable.")
-@click.option("--negative", multiple=True, metavar="INPUT", help="Examples of everything else; repeatable.")
+@click.option("--positive", multiple=True, metavar="INPUT", help="TrainingSet of what you want; repeatable.")
+@click.option("--negative", multiple=True, metavar="INPUT", help="TrainingSet of everything else; repeatable.")
 @click.option("--positive-label", help="The label that the figures are about.  [default: wiki, or the rarest]")
 @click.option("--negative-label", default="cc", help="The label of the negatives.")
 @click.option("--labelled", multiple=True, metavar="INPUT", help="Rows that carry their own labels; repeatable.")
@@ -56,9 +56,9 @@ def command(
     Give --positive and --negative, or --labelled. An INPUT is anything that `run` reads.
     """
     from cs336_data.classifier import Hyperparameters
+    from cs336_data.classifier.training_set import TrainingSet, train_and_evaluate
     from cs336_data.core.written import Written
     from cs336_data.formats import ReadOptions, find_sources
-    from cs336_data.pipeline.classifier_examples import Examples, train_and_evaluate
     from cs336_data.quality import GOOD
 
     if bool(positive) != bool(negative) or bool(positive) == bool(labelled):
@@ -74,7 +74,7 @@ def command(
     clean = not labelled if clean is None else clean
     language = language or ("en" if clean else "any")
     options = ReadOptions(text_field=text_field or "text")
-    examples = Examples(clean, "" if language == "any" else language, most_per_label, seed, options)
+    examples = TrainingSet(clean, "" if language == "any" else language, most_per_label, seed, options)
     if labelled:
         examples.read(labelled, label_field=label_field)
     else:
@@ -87,7 +87,7 @@ def command(
         print_json(asdict(trained))
     else:
         result = trained.held_out
-        say("Examples: " + ", ".join(f"{count:,} {name}" for name, count in trained.examples.items()))
+        say("TrainingSet: " + ", ".join(f"{count:,} {name}" for name, count in trained.examples.items()))
         for reason, count in trained.skipped.items():
             say(f"Left out: {count:,} ({reason})")
         say(f"Held out: {result.texts:,} texts, accuracy {result.accuracy:.3f}")

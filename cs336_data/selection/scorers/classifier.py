@@ -7,8 +7,9 @@ from pydantic import Field
 
 from cs336_data.classifier import Hyperparameters, load_classifier, train_classifier
 from cs336_data.core.kernels import Floats
-from cs336_data.selection.examples import Examples, joined
+from cs336_data.selection.examples import Examples
 from cs336_data.selection.scorers.base import Evidence, Scorer
+from cs336_data.text import joined
 
 MOST_TOKENS = 4 << 20
 

@@ -1,0 +1,81 @@
+"""The step that keeps the target and the exclusions out of the corpus."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cs336_data.core.kernels import Ints
+from cs336_data.engine.tasks import Done
+from cs336_data.formats import ReadOptions
+from cs336_data.selection.examples import load_arrays, save_arrays
+from cs336_data.selection.protection import describe, item_names, protect
+from cs336_data.selection.quotes import LEAST_WORDS, QuoteFinder
+from cs336_data.selection.target import read_reference
+from cs336_data.steps.base.corpus import Corpus, CorpusStep, Outcome
+from cs336_data.steps.base.page import Pages
+from cs336_data.steps.base.shard import RAW, Shard
+from cs336_data.steps.base.step import Reason
+from cs336_data.steps.pii import Pii
+from cs336_data.text import Texts
+from cs336_data.tokenizer import load_tokenizer
+
+
+class Decontaminate(CorpusStep):
+    """Remove the pages that quote the target or an exclusion."""
+
+    name = "decontaminate"
+    reasons = {"quotes_protected_text": Reason("it quotes the target or an excluded text")}
+    columns = {"source": "The file and record that it quotes."}
+
+    target: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    min_words: int = LEAST_WORDS
+
+    @property
+    def active(self) -> bool:
+        return bool(self.target or self.exclude)
+
+    def run(self, corpus: Corpus) -> Corpus:
+        context, blocks = corpus.context, corpus.blocks()
+        masking = next((step for step in context.page_steps.values() if isinstance(step, Pii)), None)
+        (index,) = corpus.tasks(_index, [(self, context.input, masking)])
+        screened = corpus.tasks(_screen, [(block, index, context.tokenizer, context.end_token) for block in blocks])
+        corpus = corpus.apply_to_blocks(_remove, [(*each, index) for each in zip(blocks, screened, strict=True)])
+
+        quoted = np.concatenate([load_arrays(done.folder, "quoted")[0] for done in screened])
+        tokens = sum(done.result["tokens"] for done in screened)
+        return corpus.noting({"decontamination": describe(index.folder, index.result, quoted, tokens)})
+
+
+def _index(folder: Path, step: Decontaminate, options: ReadOptions, masking: Pii | None) -> dict[str, Any]:
+    references = [read_reference(step.target, options), read_reference(step.exclude, options, every_field=True)]
+    mask = (lambda texts: masking.measure(Pages.of(texts)).texts) if masking else None
+    return protect(folder, references, min_words=step.min_words, mask=mask)
+
+
+def _screen(folder: Path, block: Sequence[Shard], index: Done, tokenizer: str, end_token: str) -> dict[str, int]:
+    """For each shard, the protected item that each page quotes, or -1."""
+    finder, found, tokens = QuoteFinder(index.folder / "quotes"), [], 0
+
+    def find(texts: Texts) -> Ints:
+        return np.concatenate([np.empty(0, np.int64), *map(finder.find, texts.batches())])
+
+    for shard in block:
+        # Cleaning can delete half of a quotation, and it can join two halves, so both texts are checked.
+        quoted, (changed, as_read) = find(shard.texts()), shard.stored(RAW)
+        quoted[changed] = np.where(quoted[changed] >= 0, quoted[changed], find(as_read))
+        save_arrays(folder, **{f"{shard.number}": quoted})
+        found.append(quoted[quoted >= 0])
+        for batch in shard.texts().take(quoted >= 0).batches():
+            tokens += len(load_tokenizer(tokenizer, end_token=end_token).encode(batch)[0])
+    save_arrays(folder, quoted=np.concatenate(found))
+    return {"tokens": tokens}
+
+
+def _remove(shard: Shard, screened: Done, index: Done) -> Outcome:
+    (quoted,), sources = load_arrays(screened.folder, f"{shard.number}"), np.full(len(shard), None, object)
+    sources[quoted >= 0] = item_names(index.folder, index.result["paths"], quoted[quoted >= 0])
+    return Outcome({"quotes_protected_text": quoted >= 0}, {"source": pa.array(sources, pa.string())})

@@ -1,0 +1,1 @@
+"""The three steps that remove duplicates: by URL, by text and by line."""
