@@ -129,6 +129,7 @@ def test_a_fasttext_file_needs_no_code(bare):
     assert [row["mine_value"] for row in rows_of(result)] == expected and reasons(result) == ["min", None]
 
 
+@pytest.mark.slow
 def test_a_hugging_face_classifier_filters_the_demo_from_a_recipe_alone(tmp_path):
     (tmp_path / "r.toml").write_text(
         '[custom.mood]\nmodel = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"\n'
