@@ -219,7 +219,9 @@ class Texts:
         return Texts.packed(data[: joined[-1]], joined)
 
     def pack(self) -> "Texts":
-        """The same texts end to end in a new buffer."""
+        """The same texts end to end, in a buffer that holds nothing else."""
+        if len(self) and np.array_equal(self.starts[1:], self.ends[:-1]):
+            return Texts.packed(self.data[self.starts[0] : self.ends[-1]], offsets_of(self.sizes))
         return self.join_lines(np.arange(len(self) + 1), np.ones(len(self), np.bool_))
 
 

@@ -15,6 +15,7 @@ import pytest
 from cs336_data.cli.selection import print_selection
 from cs336_data.core import assets
 from cs336_data.core.errors import DataError, UsageError
+from cs336_data.demo import article
 from cs336_data.formats.warc import write_record
 from cs336_data.job import run
 from cs336_data.pipeline.recipe_files import load_recipe
@@ -340,3 +341,14 @@ def test_a_pool_that_is_all_target_fails_by_name(tmp_path):
     crawl = write_jsonl(tmp_path / "crawl.jsonl", numbered(pages_about("sea", 9)))
     with pytest.raises(DataError, match="no page survived.*decontaminate"):
         run(crawl, tmp_path / "run", **PLAIN, target=crawl)
+
+
+def test_no_line_or_page_is_given_up_for_a_page_that_quotes_protected_text(tmp_path):
+    question = "Which of the seven lighthouses on the northern coast was the first to be lit by electricity?"
+    pages = numbered([article(0), f"{article(0)}\n{question}", f"{article(1)}\n{article(2)}\n{question}", article(1)])
+    exclude = write_jsonl(tmp_path / "evals.jsonl", numbered([question]))
+    for seed in range(3):
+        result = run(
+            write_jsonl(tmp_path / "a.jsonl", pages), tmp_path / "out", exclude=exclude, overrides={"seed": seed}
+        )
+        assert sorted(decoded(result.train_bin)) == sorted([article(0), article(1)])

@@ -206,7 +206,7 @@ def test_leaderboard_says_how_to_get_its_target(crawl, tmp_path, monkeypatch):
         load_recipe("leaderboard").select.pinned_for(50257)
     (tmp_path / "home").mkdir()
     (tmp_path / "home" / "tokenized_paloma_c4_100_domains_validation.bin").write_bytes(b"ab")
-    assert "validation.bin@sha256:" in load_recipe("leaderboard").select.pinned(50257).target[0]
+    assert "validation.bin@sha256:" in load_recipe("leaderboard").select.pinned_for(50257).target[0]
 
 
 @pytest.mark.parametrize("recipe", ["leaderboard", ROOT / "examples/dsir.toml", ROOT / "examples/second-place.toml"])

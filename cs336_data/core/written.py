@@ -32,10 +32,15 @@ class Written:
         path = self.folder / name
         return path.is_file() and not path.is_symlink() and _entry(path, name) in self._entries
 
+    def _is_free(self, name: str) -> bool:
+        """An empty file, such as `mktemp` makes, holds nothing to lose."""
+        path = self.folder / name
+        return self.is_ours(name) or (path.is_file() and not path.is_symlink() and not path.stat().st_size)
+
     def require_replaceable(self, name: str, new: Path | None = None) -> None:
         """Refuse if the name is taken by a file that is not ours, unless it has the bytes of `new` already."""
         path = self.folder / name
-        if not os.path.lexists(path) or self.is_ours(name):
+        if not os.path.lexists(path) or self._is_free(name):
             return
         if not (new and path.is_file() and not path.is_symlink() and sha256(new) == sha256(path)):
             raise UsageError(f"{path}: this file exists, and is not as cs336-data left it. Move it, or write elsewhere")
@@ -51,7 +56,7 @@ class Written:
         """Give each file its name in the folder, or none of them if that would cost the user a file."""
         for name, file in files.items():
             self.require_replaceable(name, file)
-        files = {name: file for name, file in files.items() if self.is_ours(name) or not (self.folder / name).exists()}
+        files = {name: file for name, file in files.items() if self._is_free(name) or not (self.folder / name).exists()}
         self.note(files)  # First, so that a kill leaves no file of ours unrecorded.
         for name, file in files.items():
             file.replace(self.folder / name)

@@ -42,7 +42,8 @@ def build_corpus(
     key = key_of(build_corpus, sources, recipe, steps)
     if folder.holds(key):
         return
-    Texts.of([]).strip()  # Starts numba once, here, instead of in every forked worker.
+    # numba starts, and pyarrow imports pandas if it is installed, once here instead of in every forked worker.
+    pa.array(Texts.of([]).strip().sizes)
     runner = Runner(folder.work, executor, progress)
     with closing(executor):
         filtered, corpus = _filter(runner, sources, recipe, steps)
@@ -80,11 +81,15 @@ def _filter(
 
 
 def _run_corpus_steps(corpus: Corpus, steps: Mapping[str, Step]) -> Corpus:
+    guards: dict[str, CorpusStep] = {}
     for name, step in steps.items():
         if isinstance(step, CorpusStep):
-            corpus = step.run(replace(corpus, step=name))
+            rewrites, corpus = corpus.rewrites, step.run(replace(corpus, step=name))
             if not isinstance(corpus, Corpus):
                 raise DataError(f"the {name} step must return the corpus, as `corpus.apply` does")
+            for earlier, guard in guards.items() if corpus.rewrites > rewrites else ():
+                corpus = guard.run(replace(corpus, step=earlier))
+            guards |= {name: step} if step.guards_final_text else {}
     return corpus
 
 

@@ -23,10 +23,10 @@ AS_READ = "as_read"
 
 def _join(shard: Shard) -> dict[str, Any]:
     """Where several layers have a value for a page, the newest counts."""
-    first = shard.layers[0].table()
+    first, *later = shard.tables
     columns = {each.name: pa.nulls(len(first), each.type) for each in SHARED_COLUMNS}
     columns = dict(zip(first.column_names, first.columns, strict=True)) | columns
-    for table in (layer.table() for layer in shard.layers[1:]):
+    for table in later:
         places = places_of(table[ROW].to_numpy(), len(first))
         for name in table.drop_columns(ROW).column_names:
             column = table[name].take(places)

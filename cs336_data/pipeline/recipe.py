@@ -83,7 +83,10 @@ class Recipe(Settings):
         """Every built-in step in order, on or off, with the settings that follow from other sections."""
         listed = [section for _, section in self.resolved() if isinstance(section, Step)]
         select = self.select
-        listed.insert(-1, Decontaminate(target=select.target, exclude=select.exclude, min_words=select.min_quote_words))
+        listed.insert(
+            [step.name for step in listed].index(UrlDedup.name),
+            Decontaminate(target=select.target, exclude=select.exclude, min_words=select.min_quote_words),
+        )
         languages = self.language_header.keep or (list(self.language.keep) if self.language.enabled else [])
         header = self.language_header.model_copy(update={"keep": languages} if languages else {"enabled": False})
         return [header if isinstance(step, LanguageHeader) else step for step in listed]

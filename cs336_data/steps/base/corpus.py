@@ -82,6 +82,10 @@ class Corpus:
     summary: Mapping[str, Any] = field(default_factory=dict)
     """What steps have added to the `selection` part of summary.json."""
     warnings: tuple[str, ...] = ()
+    rewrites: int = 0
+    """How many layers have new text."""
+    memos: Mapping[str, Any] = field(default_factory=dict)
+    """By step, what one that runs more than once wants to remember."""
 
     @property
     def with_earlier(self) -> Sequence[Shard]:
@@ -108,7 +112,8 @@ class Corpus:
             for (block, *_), done in zip(blocks, finished, strict=True)
             for shard, size in zip(block, done.result["sizes"], strict=True)
         ]
-        return replace(self, shards=shards, schema=widened(self.schema, finished))
+        rewrites = self.rewrites + any(done.result["rewrote"] for done in finished)
+        return replace(self, shards=shards, schema=widened(self.schema, finished), rewrites=rewrites)
 
     def tasks(self, function: TaskFunction, arguments: Iterable[tuple[Any, ...]]) -> list[Done]:
         """For what is too large for `map`: each `function(folder, *each)` writes files that later tasks can read."""
@@ -126,6 +131,8 @@ class Corpus:
 class CorpusStep(Step):
     """It decides on a page in the light of the others, and declares a `Reason` for each way in which it removes one."""
 
+    guards_final_text: ClassVar[bool] = False
+    """Whether it runs again each time that a later step has rewritten pages."""
     after_cutting: ClassVar[str] = ""
     """For a step that applies `Context.rechecks`: how `why` starts the explanation."""
 
@@ -182,7 +189,8 @@ def _apply(
         size = _write_layer(layer, shard, step, function(shard, *arguments) if len(shard) else Outcome())
         sizes.append(astuple(size))
         schemas.append(layer.table().schema)
-    return {"sizes": sizes, "schema": described(schemas)}
+    rewrote = any(Layer(folder, shard.number).stores(TEXT) for shard in block)
+    return {"sizes": sizes, "schema": described(schemas), "rewrote": rewrote}
 
 
 def _write_layer(layer: Layer, shard: Shard, step: str, outcome: Outcome) -> Size:

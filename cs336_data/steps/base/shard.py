@@ -16,6 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cs336_data.core.kernels import Hashes, Ints, seeded
+from cs336_data.steps.base.step import CUT_BYTES
 from cs336_data.text import Texts, offsets_of, slices_of
 
 INDEX_BITS = 32
@@ -41,7 +42,8 @@ class Layer:
 
     def table(self) -> pa.Table:
         """A row for each page that reached this layer's step."""
-        return pa.ipc.open_file(pa.memory_map(str(self._path("table")))).read_all()
+        with pa.memory_map(str(self._path("table"))) as file:  # The table keeps the mapping.
+            return pa.ipc.open_file(file).read_all()
 
     def append(self, kind: str, rows: Ints, texts: Texts) -> None:
         """Store some bytes for each of some pages, which come in order."""
@@ -91,18 +93,23 @@ class Shard:
         return self.size.pages
 
     @cached_property
+    def tables(self) -> list[pa.Table]:
+        """Of each layer."""
+        return [layer.table() for layer in self.layers]
+
+    @cached_property
     def rows(self) -> Ints:
         """Places in the first layer."""
-        table = self.layers[-1].table()
+        table = self.tables[-1]
         return table[ROW].to_numpy()[table["step"].is_null().to_numpy()]
 
     def has(self, column: str) -> bool:
-        return any(column in layer.table().column_names for layer in self.layers)
+        return any(table.schema.get_field_index(column) >= 0 for table in self.tables)
 
     def arrow(self, column: str) -> pa.ChunkedArray:
         """A ledger column, such as `url`, `domain` or `gopher_words`."""
-        for layer in reversed(self.layers):
-            if column in (table := layer.table()).column_names:
+        for table in reversed(self.tables):
+            if table.schema.get_field_index(column) >= 0:
                 return table[column].take(np.searchsorted(table[ROW].to_numpy(), self.rows))
         if len(self):
             raise KeyError(f"no step so far has recorded {column}")
@@ -122,6 +129,11 @@ class Shard:
     def texts(self) -> Texts:
         """As the steps so far have left them."""
         return self.stored(TEXT)[1]
+
+    def rewritten(self) -> Ints:
+        """The indexes of the pages that any corpus step has changed."""
+        columns = {name for table in self.tables[1:] for name in table.column_names if name.endswith(CUT_BYTES)}
+        return np.flatnonzero(np.any([np.asarray(self.arrow(name).is_valid()) for name in columns], axis=0))
 
     def metadata(self) -> list[dict[str, Any]]:
         """The input's other fields."""

@@ -71,7 +71,7 @@ class Step(Settings):
         return f"{cls.name}_{measurement}"
 
     def about(self) -> str:
-        return " ".join((inspect.getdoc(type(self)) or "").split())
+        return " ".join((inspect.getdoc(type(self)) or "").partition("\n\n")[0].split())
 
     def declaration(self) -> dict[str, Any]:
         """All of the above as JSON. A run stores it, so that it can be explained after the step's code has changed."""
