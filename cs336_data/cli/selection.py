@@ -5,6 +5,11 @@ from typing import Any
 from cs336_data.cli.output import print_table, say
 
 
+def _share_row(source: dict[str, Any]) -> tuple[Any, ...]:
+    shares = [f"{source[key]:.1%}" for key in ("asked", "share")]
+    return source["input"], *shares, source["pool_tokens"], f"{source['copies']:.2f}", f"{source['views']:.2f}"
+
+
 def print_selection(summary: dict[str, Any]) -> None:
     """Takes the whole of summary.json, and prints nothing for a run that selected nothing."""
     selection = summary.get("selection") or {}
@@ -31,6 +36,11 @@ def print_selection(summary: dict[str, Any]) -> None:
         correlation = model.get("rank_correlation")
         student = "" if correlation is None else f" Its student's rank correlation with it is {correlation:.2f}."
         say(f"{name} took {seconds:,.0f} s, with its model on {model['device']}.{student}")
+    if shares := selection.get("shares"):
+        print_table(
+            ["source", ">asked", ">written", ">distinct tokens", ">times in train.bin", ">times seen"],
+            [_share_row(source) for source in shares],
+        )
     if (copies := selection.get("copies")) and copies["most_views"]:
         say(
             f"A page has up to {copies['table'][-1]['copies']:,} copies. Drawing {copies['budget']:,} tokens, "

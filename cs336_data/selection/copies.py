@@ -36,7 +36,7 @@ def scores_and_priors(cells: Hashes) -> tuple[Floats, Floats]:
     return scores, priors
 
 
-def tally(cells: Hashes, tokens: Ints) -> tuple[Hashes, Ints]:
+def tally(cells: NDArray[Any], tokens: Ints) -> tuple[NDArray[Any], Ints]:
     distinct, which = np.unique(cells, return_inverse=True)
     return distinct, np.bincount(which, tokens, len(distinct)).astype(np.int64)
 

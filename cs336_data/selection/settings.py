@@ -21,6 +21,7 @@ from cs336_data.selection.small_model import SmallModel
 from cs336_data.selection.target import pin_texts
 
 MOST_COPIES = 1000
+SHARES_SLACK = 0.0101  # Three shares of 0.33 make a whole.
 UNITS = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
 
 
@@ -81,6 +82,9 @@ class SelectionSettings(Settings):
     """In place of soft weights: [share of the pool's tokens, copies], from the best pages down. The rest is dropped."""
     input_weights: dict[str, Weight] = {}
     """Weights for inputs, by file, folder or glob. An input that none names weighs 1."""
+    input_shares: dict[str, Share] = {}
+    """Each source's share of the tokens written, by finished run, file, folder or glob. Inputs that none names get the
+    rest. Sources are thinned or repeated to fit, and scores and weights then choose within each."""
     host_weight: Weight = 1.0
     """The weight of a page from a host of the target's URLs, or of `host_files`."""
     host_files: tuple[str, ...] = ()
@@ -107,6 +111,12 @@ class SelectionSettings(Settings):
     def _tiers_fit(self) -> Self:
         if sum(share for share, _ in self.tiers) > 1 + 1e-9:
             raise ValueError("the shares of the tiers add up to more than 1")
+        return self
+
+    @model_validator(mode="after")
+    def _shares_fit(self) -> Self:
+        if (total := sum(self.input_shares.values())) > 1 + SHARES_SLACK:
+            raise ValueError(f"input_shares add up to {total:g}, which is more than 1")
         return self
 
     @model_validator(mode="after")

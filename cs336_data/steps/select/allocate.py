@@ -1,7 +1,7 @@
 """The end of selection: from each page's weight to its copies, and their place in train.bin."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,11 +29,20 @@ class Allocation:
     curriculum: Curriculum | None
     sites_together: bool
     seed: int
+    scales: Mapping[str, float] = field(default_factory=dict)
+    """By input, in place of the plan's one scale."""
 
-    def copies(self, cells: Hashes, examples: Examples) -> Ints:
+    def plan_for(self, shard: Shard) -> Plan:
+        return replace(self.plan, scale=self.scales.get(shard.source, self.plan.scale))
+
+    def copies(self, shard: Shard, cells: Hashes, examples: Examples) -> Ints:
         """The expected copies, rounded up or down at random."""
-        rounded = np.floor(self.plan.expected(cells) + uniform(seeded(examples.draws, ROUNDING_SEED)))
+        rounded = np.floor(self.plan_for(shard).expected(cells) + rounding_of(examples))
         return np.minimum(rounded.astype(np.int64), self.plan.most)
+
+
+def rounding_of(examples: Examples) -> Floats:
+    return uniform(seeded(examples.draws, ROUNDING_SEED))
 
 
 class Totals(NamedTuple):
@@ -75,7 +84,7 @@ def _total(
     by_copies, by_score, by_order = (np.zeros(size, np.int64) for size in sizes)
     for shard in shards:
         examples, (cells,) = examples_of(shard, allocation.seed), load_arrays(weighed.folder, f"{shard.number}")
-        copies = allocation.copies(cells, examples)
+        copies = allocation.copies(shard, cells, examples)
         np.add.at(by_copies.T, copies, np.stack([np.ones_like(copies), examples.lengths], 1))
         by_score += binned(scores_and_priors(cells)[0], copies * examples.lengths, edges)
         if curriculum := allocation.curriculum:
@@ -86,7 +95,8 @@ def _total(
 
 def _choose(shard: Shard, parts: Mapping[str, Scores], weighed: Done, allocation: Allocation) -> Outcome:
     examples, (cells,) = examples_of(shard, allocation.seed), load_arrays(weighed.folder, f"{shard.number}")
-    expected, copies = allocation.plan.expected(cells), allocation.copies(cells, examples)
+    plan, copies = allocation.plan_for(shard), allocation.copies(shard, cells, examples)
+    expected, weightless = plan.expected(cells), scores_and_priors(cells)[1] * plan.scale == 0
     columns: dict[str, Any] = {"copies": copies}
     if parts:
         columns["score"] = total_score(parts, shard.number, len(shard))
@@ -98,6 +108,4 @@ def _choose(shard: Shard, parts: Mapping[str, Scores], weighed: Done, allocation
     if curriculum := allocation.curriculum:
         draws = uniform(seeded(examples.draws, PLACE_SEED))
         columns["position"] = curriculum.positions(columns[SCORER_OF[curriculum.name]], draws)
-    return Outcome(
-        {"zero_weight": scores_and_priors(cells)[1] == 0, "tiers": expected == 0, "not_drawn": copies == 0}, columns
-    )
+    return Outcome({"zero_weight": weightless, "tiers": expected == 0, "not_drawn": copies == 0}, columns)

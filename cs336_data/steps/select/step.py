@@ -13,11 +13,13 @@ from cs336_data.selection.copies import final_cap, plan_copies, quantiles, score
 from cs336_data.selection.curriculum import SCORER_OF, Curriculum
 from cs336_data.selection.examples import Examples
 from cs336_data.selection.settings import SelectionSettings
+from cs336_data.selection.shares import Mix
 from cs336_data.steps.base.corpus import Corpus, CorpusStep
 from cs336_data.steps.base.shard import Shard, blocks_of, task_size
 from cs336_data.steps.base.step import Reason
 from cs336_data.steps.base.tokens import tokenized
 from cs336_data.steps.select.allocate import Allocation, Totals, allocate, binned, try_out
+from cs336_data.steps.select.mix import mixed, sources_of
 from cs336_data.steps.select.sample import draw_samples
 from cs336_data.steps.select.score import Scored, score, total_score
 from cs336_data.steps.select.target import prepare_target, target_urls
@@ -43,7 +45,7 @@ class Select(SelectionSettings, CorpusStep):
 
     @property
     def active(self) -> bool:
-        weighted = self.input_weights or self.host_weight != 1 or self.harm_weight != 1
+        weighted = self.input_weights or self.input_shares or self.host_weight != 1 or self.harm_weight != 1
         asked = self.scorers_in_use() or self.target or self.exclude or self.budget or self.sites_together
         return self.enabled and bool(asked or weighted)
 
@@ -51,9 +53,13 @@ class Select(SelectionSettings, CorpusStep):
         declared = super().declaration()
         if self.curriculum != "none":  # It would need its scorer.
             declared["reasons"]["not_drawn"]["undo"] += " .curriculum=none"
+        if self.input_shares:
+            declared["reasons"]["not_drawn"]["sentence"] = "it won no copy within its source's share of the tokens"
+            declared["reasons"]["not_drawn"]["undo"] += " .input_shares={}"
         return declared
 
     def run(self, corpus: Corpus) -> Corpus:
+        sources, shares = sources_of(self.input_shares, corpus.shards) if self.input_shares else ({}, {})
         corpus = tokenized(corpus)
         sizes = [shard.size.tokens for shard in corpus.shards]
         blocks = blocks_of(corpus.shards, sizes, task_size(sum(sizes), least=LEAST_TOKENS, most=MOST_TOKENS))
@@ -69,6 +75,11 @@ class Select(SelectionSettings, CorpusStep):
 
         parts = list(zip(blocks, scored.blocks, weighed.blocks, strict=True))
         allocation = self._allocation(scored, weighed, corpus.context.seed)
+        if shares:
+            pool = int(weighed.tokens[allocation.plan.weights(weighed.cells) > 0].sum())
+            mix = Mix.of(shares, pool, self, scored=bool(scored.held_out))
+            allocation, rows = mixed(corpus, parts, allocation, sources, mix)
+            corpus = corpus.noting({"shares": rows})
         totals = try_out(corpus, parts, allocation, edges)
         if (corrected := self._corrected(allocation, totals, budget)) != allocation:
             totals = try_out(corpus, parts, corrected, edges)
@@ -97,7 +108,9 @@ class Select(SelectionSettings, CorpusStep):
     def _corrected(self, allocation: Allocation, totals: Totals, budget: int) -> Allocation:
         """The cap on copies and the curriculum's stages both depend on how the rounding fell."""
         cap = final_cap(totals.by_copies[0], totals.by_copies[1], budget, self.max_views)
-        plan = replace(allocation.plan, most=cap) if totals.by_copies[0, cap + 1 :].any() else allocation.plan
+        # A mix was solved with its rounding, and a lower cap would move its shares.
+        too_many = totals.by_copies[0, cap + 1 :].any() and not self.input_shares
+        plan = replace(allocation.plan, most=cap) if too_many else allocation.plan
         curriculum = allocation.curriculum and allocation.curriculum.for_written(totals.by_order)
         return replace(allocation, plan=plan, curriculum=curriculum)
 

@@ -85,17 +85,22 @@ def _input_weights(patterns: Mapping[str, float], locations: Sequence[str]) -> d
     """Where several patterns name an input, their weights multiply."""
     weights: dict[str, float] = {}
     for pattern, weight in patterns.items():
-        path, ending = Path(pattern).expanduser().resolve(), f"*/{pattern.rstrip('/')}"
-        named = [
-            location
-            for location in locations
-            if Path(location).is_relative_to(path)
-            or any(fnmatch.fnmatchcase(location, glob) for glob in (pattern, str(path), ending))
-        ]
-        if not named:
-            raise UsageError(f"select.input_weights: {pattern} names none of the inputs, such as {locations[0]}")
+        named = inputs_named(pattern, locations, "input_weights")
         weights |= {location: weights.get(location, 1.0) * weight for location in named}
     return weights
+
+
+def inputs_named(pattern: str, locations: Sequence[str], setting: str) -> list[str]:
+    """By path, glob or the end of a path. Failing those, by the name of the run or folder that holds them."""
+    path, name = Path(pattern).expanduser().resolve(), pattern.rstrip("/")
+    for globs in (pattern, str(path), f"*/{name}"), (f"*/{name}/documents/*.parquet",), (f"{name}/*", f"*/{name}/*"):
+        if named := [
+            location
+            for location in locations
+            if Path(location).is_relative_to(path) or any(fnmatch.fnmatchcase(location, glob) for glob in globs)
+        ]:
+            return named
+    raise UsageError(f"select.{setting}: {pattern} names none of the inputs, such as {locations[0]}")
 
 
 def _weigh(
