@@ -1,7 +1,7 @@
 """How two runs differ: in settings, in counts, and page by page."""
 
 from cs336_data.pipeline.recipe_files import flatten
-from cs336_data.report.results import UNIFORM, Location, Results, Row, open_run
+from cs336_data.report.results import UNIFORM, Location, Results, Row, finite, open_run
 
 TOTALS = ("documents_in", "documents_out", "tokens", "lines_removed")
 
@@ -15,7 +15,7 @@ def diff_runs(first: Location, second: Location, *, examples: int = 3, seed: int
         inputs = [{source["fingerprint"]: source["location"] for source in each.summary["inputs"]} for each in runs]
         return {
             "settings": {
-                key: [each.get(key) for each in settings]
+                key: [finite(each.get(key)) for each in settings]
                 for key in settings[0] | settings[1]
                 if settings[0].get(key) != settings[1].get(key)
             },
