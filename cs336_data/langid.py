@@ -3,12 +3,17 @@
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from cs336_data.classifier import Classifier, model_for
 from cs336_data.classifier.passages import excerpts
 from cs336_data.core.kernels import Floats
 from cs336_data.text import Texts
 
-UNDETERMINED = "und"
+ENGLISH, UNDETERMINED = "en", "und"
+# A page is taken for English unless English is less likely than the first and another language reaches the second.
+RULED_OUT, LIKELY = 0.01, 0.5
 SPANS, SPAN_BYTES = 6, 80
 
 # lid.176's code and the ISO 639-3 codes, for the languages that Common Crawl's detector (CLD2) can name.
@@ -46,3 +51,11 @@ def page_languages(pages: Texts, classifier: Classifier) -> Floats:
     probabilities = classifier.probabilities(judged)
     probabilities[judged.strip().sizes == 0] = 0
     return probabilities
+
+
+def english_or_clearly_other(pages: Texts) -> NDArray[np.object_]:
+    """Each page's language, where any doubt means English: junk and slang must not escape the checks on English."""
+    classifier = model_for("language", "bundled")
+    probabilities = page_languages(pages, classifier)
+    clear = (probabilities[:, classifier.column(ENGLISH)] < RULED_OUT) & (probabilities.max(axis=1) >= LIKELY)
+    return np.where(clear, np.array(classifier.labels, object)[probabilities.argmax(axis=1)], ENGLISH)

@@ -210,7 +210,7 @@ def test_the_call_takes_a_function_that_has_no_file_and_a_run_refuses_it(tmp_pat
 def test_the_recorded_stop_word_rule_is_the_one_that_ran(tmp_path):
     pages = numbered([article(0), "\n".join(f"Cats chase mice near old barn number {n} today." for n in range(9))])
     path, overrides = write_jsonl(tmp_path / "a.jsonl", pages), OFF | {"gopher": {"enabled": True}}
-    for given, used in (({}, 0), ({"gopher.min_stop_words": 3}, 3)):
+    for given, used in (({}, 2), ({"gopher.min_stop_words": 0}, 0)):
         result = run(path, tmp_path / "out", overrides=overrides | given, executor=InProcess())
         assert load_recipe(result.folder / "recipe.toml").gopher.min_stop_words == used
         assert fates(result)[pages[1][0]][1] == ("min_stop_words" if used else None)

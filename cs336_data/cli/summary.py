@@ -10,6 +10,7 @@ from cs336_data.cli.output import print_json, print_table, say, warn
 from cs336_data.cli.selection import print_selection
 
 DAMAGED = 3
+MOST_LANGUAGES = 8
 
 
 def finish(folder: Path, summary: dict[str, Any], *, as_json: bool = False) -> None:
@@ -18,6 +19,7 @@ def finish(folder: Path, summary: dict[str, Any], *, as_json: bool = False) -> N
         print_json(summary)
     else:
         _print_steps(summary)
+        _print_stood_aside(summary)
         print_selection(summary)
         for setting, pin in summary["models"].items():
             say(f"{setting}: {pin[:-52]}")
@@ -29,6 +31,17 @@ def finish(folder: Path, summary: dict[str, Any], *, as_json: bool = False) -> N
         warn(f"damaged input {damage['file']}: {damage['cause']}")
     if summary["damaged"]:
         sys.exit(DAMAGED)
+
+
+def _print_stood_aside(summary: dict[str, Any]) -> None:
+    from cs336_data.report.fates import unsuited
+
+    rows = []
+    for step, pages in summary.get("stood_aside", {}).items():
+        languages = ", ".join([*pages][:MOST_LANGUAGES]) + (", …" if len(pages) > MOST_LANGUAGES else "")
+        rows.append((step, unsuited(summary["declarations"][step]), sum(pages.values()), languages))
+    if rows:
+        print_table(["step", "suits only English", ">pages spared", "in"], rows)
 
 
 def _print_steps(summary: dict[str, Any]) -> None:

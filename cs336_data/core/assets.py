@@ -190,6 +190,11 @@ def pin_model(role: str, reference: str = "auto") -> str:
     return pins.pin(reference, name, digest_of(path))
 
 
+def is_stock(reference: str) -> bool:
+    """Whether a model is bundled or one that we fetch, and not the user's own."""
+    return pins.name_of(reference) in {"auto", "bundled", *(asset.name for asset in ASSETS)}
+
+
 class Holding(NamedTuple):
     role: str
     name: str

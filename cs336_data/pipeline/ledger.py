@@ -10,7 +10,7 @@ import duckdb
 
 from cs336_data.engine.pool import available_cpus
 from cs336_data.formats.runs import TABLES, files_of
-from cs336_data.steps.base.step import CUT_BYTES, VERDICT
+from cs336_data.steps.base.step import CUT_BYTES, STOOD_ASIDE, VERDICT
 
 MOST_THREADS = 4  # They share the memory limit.
 
@@ -66,7 +66,15 @@ def count_steps(run: Path, steps: list[str], *, annotated: bool = False) -> dict
             "steps": _removals(database, steps, ""),
             **({"verdicts": _removals(database, steps, VERDICT)} if annotated else {}),
             CUT_BYTES: dict(zip(cuts, found[len(totals) :], strict=True)),
+            STOOD_ASIDE: _spared(database, [step for step in steps if f"{step}_{STOOD_ASIDE}" in columns]),
         }
+
+
+def _spared(database: duckdb.DuckDBPyConnection, steps: list[str]) -> dict[str, dict[str, int]]:
+    """By step and language, the pages that were spared what suits only English."""
+    query = 'SELECT "{0}", count(*) FROM ledger WHERE "{0}" IS NOT NULL GROUP BY ALL ORDER BY 2 DESC, 1'
+    found = {step: dict(database.execute(query.format(f"{step}_{STOOD_ASIDE}")).fetchall()) for step in steps}
+    return {step: languages for step, languages in found.items() if languages}
 
 
 def _removals(database: duckdb.DuckDBPyConnection, steps: list[str], prefix: str) -> list[dict[str, Any]]:

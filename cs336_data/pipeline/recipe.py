@@ -81,7 +81,7 @@ class Recipe(Settings):
 
     def built_in_steps(self) -> list[Step]:
         """Every built-in step in order, on or off, with the settings that follow from other sections."""
-        listed = [section for _, section in self.resolved() if isinstance(section, Step)]
+        listed = [section for _, section in self if isinstance(section, Step)]
         select = self.select
         listed.insert(
             [step.name for step in listed].index(UrlDedup.name),
@@ -116,14 +116,6 @@ class Recipe(Settings):
         """The section that `--set` names."""
         return f"custom.{step}" if step in self.custom else step
 
-    def resolved(self) -> Self:
-        """Without the rule on English stop words, unless English alone is kept or the recipe changes that rule."""
-        usual = Gopher()
-        is_usual = (self.gopher.stop_words, self.gopher.min_stop_words) == (usual.stop_words, usual.min_stop_words)
-        if not is_usual or (self.language.enabled and list(self.language.keep) == ["en"]):
-            return self
-        return self.model_copy(update={"gopher": self.gopher.model_copy(update={"min_stop_words": 0})})
-
     def pinned(self) -> Self:
         """This recipe as it will run, with every model and file named by its hash. Whatever is missing fails here."""
         for name, section in self.custom.items():
@@ -135,7 +127,7 @@ class Recipe(Settings):
         end_token = self.output.end_token if pins.name_of(tokenizer) == "gpt2" else loaded.end_token_text
         return self.model_copy(
             update={
-                **{name: step.pinned() for name, step in self.resolved() if isinstance(step, Step) and step.enabled},
+                **{name: step.pinned() for name, step in self if isinstance(step, Step) and step.enabled},
                 "custom": {name: each.pinned() if each.enabled else each for name, each in self.custom.items()},
                 "select": self.select.pinned_for(loaded.vocabulary_size),
                 "output": self.output.model_copy(update={"tokenizer": tokenizer, "end_token": end_token}),

@@ -6,7 +6,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
 from cs336_data.report.results import Results, Row, finite, only
-from cs336_data.steps.base.step import INPUT
+from cs336_data.steps.base.step import INPUT, STOOD_ASIDE
 
 IDENTITY = ("url", "domain", "source", "record", "bytes", "step", "reason")
 OUTCOME = ("tokens", "copies", "offsets", "lines_removed", "similarity")
@@ -101,6 +101,21 @@ def check(declared: Declared, rule: Row, row: Row) -> Row | None:
     return result | {"cause": cause, "fix": f"{key}={_rounded(value, ROUND_FLOOR if under else ROUND_CEILING)}"}
 
 
+def unsuited(declaration: Row) -> str:
+    """The part of a step that suits only English."""
+    parts = declaration["english_only"]
+    return "all of it" if parts is True else ", ".join(part.replace("_", " ") for part in parts)
+
+
+def stood_aside(declared: Declared, row: Row) -> list[Row]:
+    """The steps that spared a page, wholly or in part, because it is not in English."""
+    return [
+        {"step": step, "language": language, "part": unsuited(declaration)}
+        for step, declaration in declared.items()
+        if (language := row.get(f"{step}_{STOOD_ASIDE}"))
+    ]
+
+
 def verdict(declared: Declared, row: Row, checks: list[Row]) -> Row:
     """Why a page went, and assignments that get it past every rule that it is known to break."""
     step, reason = row["step"], row["reason"]
@@ -141,4 +156,5 @@ def fate_of(results: Results, row: Row, sampled: Row | None = None) -> Row:
         **only(row, OUTCOME),
         "measurements": {name: finite(value) for name, value in measured.items() if value is not None},
         "rules": checks,
+        STOOD_ASIDE: stood_aside(results.declared, measured),
     }

@@ -12,7 +12,7 @@ from cs336_data.pipeline.batches import Batch
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import load_recipe
 from cs336_data.pipeline.summary import declarations_of, rules_of
-from cs336_data.report.fates import check, verdict
+from cs336_data.report.fates import check, stood_aside, verdict
 from cs336_data.report.results import Row, finite, only
 from cs336_data.steps.base.page import PageStep
 from cs336_data.text import utf8
@@ -47,6 +47,7 @@ class Judge:
             fates.append(
                 only(row, ["step", "reason"])
                 | {"kept": row["step"] is None, **verdict(declared, row, checks), "rules": checks, "text": text}
+                | {"stood_aside": stood_aside(declared, row)}
                 | {"measurements": {name: finite(row[name]) for name in sifted.measurements if row[name] is not None}}
             )
         return fates

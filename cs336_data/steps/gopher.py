@@ -18,9 +18,9 @@ class Gopher(PageStep):
     max_words: Count = gopher.MAX_WORDS
     """Words in the page."""
     min_word_length: Amount = gopher.MIN_WORD_LENGTH
-    """Mean characters in a word."""
+    """Mean characters in a word, in an English page."""
     max_word_length: Amount = gopher.MAX_WORD_LENGTH
-    """Mean characters in a word."""
+    """Mean characters in a word, in an English page."""
     max_hash_signs: Amount = 0.1
     """`#` signs for each word."""
     max_ellipses: Amount = 0.1
@@ -34,8 +34,10 @@ class Gopher(PageStep):
     min_stop_words: Count = 2
     """How many of `stop_words` occur."""
     stop_words: tuple[str, ...] = gopher.STOP_WORDS
-    """The commonest words of the languages kept. While this and `min_stop_words` have their defaults, the rule is
-    off unless English alone is kept."""
+    """Very common words. This list is asked only of English pages; any other is asked of all."""
+
+    def english_only(self) -> tuple[str, ...]:
+        return ("word_length", "stop_words") if self.stop_words == gopher.STOP_WORDS else ("word_length",)
 
     def measure(self, pages: Pages) -> Measured:
         return Measured(gopher.measure(pages.texts, words=self.words, stop_words=self.stop_words))

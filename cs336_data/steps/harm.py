@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from cs336_data.classifier import model_for
-from cs336_data.core.assets import pin_model
+from cs336_data.core.assets import is_stock, pin_model
 from cs336_data.steps.base.page import Measured, Pages, PageStep, Values
 from cs336_data.toxicity import Detector, measure_harm
 
@@ -35,6 +35,9 @@ class Harm(PageStep):
     A page with a flagged passage is also measured as it was before cleaning, and the higher score counts."""
     max_share: float = Field(default=0.3, ge=0, le=1)
     """The share of the page's text that lies in flagged passages."""
+
+    def english_only(self) -> bool:
+        return is_stock(self.nsfw_model) and is_stock(self.toxic_model)
 
     def measure(self, pages: Pages) -> Measured:
         harm = measure_harm(pages.texts, self._detectors())

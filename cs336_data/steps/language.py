@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Collection
 from typing import Annotated, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from pydantic import Field
 from cs336_data.classifier import model_for
 from cs336_data.core.assets import pin_model
 from cs336_data.core.errors import UsageError
-from cs336_data.langid import UNDETERMINED, header_codes, page_languages
+from cs336_data.langid import ENGLISH, UNDETERMINED, header_codes, page_languages
 from cs336_data.steps.base.page import Measured, Pages, PageStep, Rule
 from cs336_data.steps.base.step import Reason
 
@@ -64,14 +65,14 @@ class Language(PageStep):
         thresholds = np.array([self.keep[language] for language in wanted])
         best = np.where(scores >= thresholds, 1 + scores, scores / np.maximum(thresholds, 1e-9)).argmax(axis=1)
         score = scores[np.arange(len(best)), best]
+        nearest, confidence = np.array(wanted, object)[best], probabilities.max(axis=1).astype(np.float64)
         return Measured(
-            {
-                "label": labels,
-                "confidence": probabilities.max(axis=1).astype(np.float64),
-                "wanted": np.array(wanted, object)[best],
-                "score": score,
-            }
+            {"label": labels, "confidence": confidence, "wanted": nearest, "score": score},
+            identified=np.where((nearest == ENGLISH) & (score >= thresholds[best]), ENGLISH, labels),
         )
+
+    def kept_languages(self) -> Collection[str]:
+        return self.keep
 
     def rules(self) -> list[Rule]:
         return [Rule(f"keep.{code}", "score", low=low, only_if=("wanted", code)) for code, low in self.keep.items()]

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from cs336_data.classifier import model_for
-from cs336_data.core.assets import pin_model
+from cs336_data.core.assets import is_stock, pin_model
 from cs336_data.quality import GOOD
 from cs336_data.steps.base.page import Measured, Pages, PageStep
 
@@ -23,6 +23,9 @@ class Quality(PageStep):
     """The model's label for good pages. Its probability is the score."""
     min_score: float = Field(default=0, ge=0, le=1)
     """0 records the score and removes nothing, because such a classifier also rejects much ordinary good text."""
+
+    def english_only(self) -> bool:
+        return is_stock(self.model)
 
     def measure(self, pages: Pages) -> Measured:
         scores = model_for("quality", self.model).probability(pages.texts, self.label)

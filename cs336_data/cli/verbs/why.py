@@ -134,6 +134,8 @@ def _print_found(found: dict[str, Any], shown: list[dict[str, Any]], texts: dict
 def _print_measurements(fate: dict[str, Any]) -> None:
     from cs336_data.report.fates import number
 
+    for each in fate["stood_aside"]:
+        say("  It reads as {language}, so {step} stood aside where it suits only English ({part}).".format_map(each))
     rows = []
     for name, value in fate["measurements"].items():
         rules = [rule for rule in fate["rules"] if rule["measurement"] == name]

@@ -1,6 +1,6 @@
 """A page step sees a batch of pages, and returns measurements and perhaps new text. Its settings spell its rules."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from pydantic import model_validator
 
 from cs336_data.core.kernels import Ints, Mask
-from cs336_data.steps.base.step import Step
+from cs336_data.langid import english_or_clearly_other
+from cs336_data.steps.base.step import STOOD_ASIDE, Step
 from cs336_data.text import Texts
 
 Strings = NDArray[np.object_]
@@ -28,6 +29,8 @@ class Pages:
     """The input's other fields, as a JSON object."""
     raw: Texts | None = None
     """The text as it was read, once a step has rewritten it."""
+    identified: Strings | None = None
+    """Each page's language in this run, such as `de`, once that is known."""
 
     @classmethod
     def of(cls, texts: Texts) -> Self:
@@ -40,7 +43,13 @@ class Pages:
 
     def take(self, which: Mask | Ints) -> "Pages":
         raw = None if self.raw is None else self.raw.take(which)
-        return Pages(self.texts.take(which), self.urls[which], self.languages[which], self.metadata[which], raw)
+        identified = None if self.identified is None else self.identified[which]
+        known = self.urls[which], self.languages[which], self.metadata[which]
+        return Pages(self.texts.take(which), *known, raw, identified)
+
+    def language(self) -> Strings:
+        """As `identified`, or else as far as the bundled model can tell."""
+        return english_or_clearly_other(self.texts) if self.identified is None else self.identified
 
     def rewritten(self, texts: Texts) -> "Pages":
         return replace(self, texts=texts, raw=self.texts if self.raw is None else self.raw)
@@ -52,6 +61,8 @@ class Measured:
     """By name, an array or list with a number, flag or label for each page."""
     texts: Texts | None = None
     """The pages' new text, from a step that rewrites. A page that is left without any is removed."""
+    identified: Strings | None = None
+    """Each page's language, from a step that finds it."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +102,17 @@ class PageStep(Step):
         """A page's values must not depend on the other pages of the batch, which is never empty."""
         raise NotImplementedError
 
+    def english_only(self) -> bool | tuple[str, ...]:
+        """True if the step suits only English, and is then not shown other pages. Or the measurements that do.
+
+        Those have no value for a page in another language, so no rule on them can remove it.
+        """
+        return False
+
+    def kept_languages(self) -> Collection[str]:
+        """The languages that can pass, if the step chooses by language."""
+        return ()
+
     def rules(self) -> list[Rule]:
         rules = []
         for setting, value in self:
@@ -106,8 +128,11 @@ class PageStep(Step):
     def declaration(self) -> dict[str, Any]:
         declared = super().declaration()
         bounded = {rule.measurement: declared["settings"].get(rule.setting, "") for rule in self.rules()}
+        if english_only := self.english_only():
+            declared["columns"][STOOD_ASIDE] = "The language of a page that was spared what suits only English."
         return declared | {
             "columns": bounded | declared["columns"],
+            "english_only": english_only if isinstance(english_only, bool) else list(english_only),
             "rechecked": list(self.rechecked),
             "rewrites": self.rewrites,
         }

@@ -1,7 +1,7 @@
 """The one place where the rules of page steps meet their measurements."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from cs336_data.core.errors import DataError
 from cs336_data.core.kernels import Ints, Mask
+from cs336_data.langid import ENGLISH
 from cs336_data.steps.base.page import Measured, Pages, PageStep
-from cs336_data.steps.base.step import CUT_BYTES, EMPTY, INPUT
+from cs336_data.steps.base.step import CUT_BYTES, EMPTY, INPUT, STOOD_ASIDE
 from cs336_data.text import Texts
 
 
@@ -95,24 +96,42 @@ def sift(
     verdicts = verdicts or Verdicts(count)
     rows, measurements, broken = np.arange(count), {}, {}
     verdicts.remove(rows[pages.texts.strip().sizes == 0], INPUT, EMPTY)
+    if len(wanted := {language for step in steps.values() for language in step.kept_languages()}) == 1:
+        # A page in any other language will go anyway, so the steps before that one need not find out.
+        pages = replace(pages, identified=np.full(count, wanted.pop(), object))
 
     for name, step in steps.items():
         kept = verdicts.kept[rows]
         if not measure_all and not kept.all():
             pages, rows, kept = pages.take(kept), rows[kept], kept[kept]
-        seen, measured = _measure(step, pages, may_fail=~kept | trial)
+        if not len(pages):
+            break
+        foreign = np.zeros(len(pages), np.bool_)
+        if english_only := step.english_only():
+            pages = replace(pages, identified=(languages := pages.language()))
+            foreign = languages != ENGLISH
+            spared = pa.array(languages, pa.string(), mask=~foreign)
+            measurements[f"{name}_{STOOD_ASIDE}"] = spared.take(places_of(rows, count))
+        seen, measured = _measure(step, pages, ~(foreign & (english_only is True)), ~kept | trial)
+        places, judged = places_of(rows[seen], count), ~foreign[seen]
+        unsuited = () if isinstance(english_only, bool) else english_only
+        for measurement, values in measured.values.items():
+            column = checked_column(name, measurement, values, len(seen))
+            column = column.take(pa.array(np.arange(len(seen)), mask=~judged)) if measurement in unsuited else column
+            measurements[f"{name}_{measurement}"] = column.take(places)
         if not len(seen):
             continue
-        places = places_of(rows[seen], count)
-        for measurement, values in measured.values.items():
-            measurements[f"{name}_{measurement}"] = checked_column(name, measurement, values, len(seen)).take(places)
         values = {measurement: np.asarray(each) for measurement, each in measured.values.items()}
         for rule in step.rules():
             if rule.measurement not in values:
                 known = ", ".join(values) or "nothing"
                 raise DataError(f"the {name} step has a setting {rule.setting}, but it measures only {known}")
-            broken[name, rule.setting] = rows[seen][rule.breaks(values)]
+            broken[name, rule.setting] = rows[seen][rule.breaks(values) & (judged | (rule.measurement not in unsuited))]
             verdicts.remove(broken[name, rule.setting], name, rule.setting)
+        if measured.identified is not None:
+            identified = np.full(len(pages), ENGLISH, object)
+            identified[seen] = measured.identified
+            pages = replace(pages, identified=identified)
         if measured.texts is not None:
             before, after = pages.texts, pages.texts.replaced(seen, checked_texts(name, measured.texts, len(seen)))
             cut = pa.array(before.sizes - after.sizes, mask=after.equals(before))
@@ -121,13 +140,16 @@ def sift(
     return Sifted(verdicts, measurements, broken, pages.texts if measure_all else pages.texts.take(verdicts.kept[rows]))
 
 
-def _measure(step: PageStep, pages: Pages, may_fail: Mask) -> tuple[Ints, Measured]:
-    """The pages that the step can measure, and its measurements of them."""
-    seen = np.arange(len(pages))
+def _measure(step: PageStep, pages: Pages, shown: Mask, may_fail: Mask) -> tuple[Ints, Measured]:
+    """Those of the shown pages that the step can measure, and its measurements of them."""
+    seen = np.flatnonzero(shown)
     try:
-        return seen, step.measure(pages) if len(seen) else Measured()
+        if not len(seen):  # The ledger still needs the step's columns, and only a measurement tells their types.
+            values = step.measure(pages.take(np.array([0]))).values
+            return seen, Measured({name: pa.array(each)[:0] for name, each in values.items()})
+        return seen, step.measure(pages if shown.all() else pages.take(seen))
     except Exception:
-        if not may_fail.any():
+        if len(seen) and not may_fail.any():
             raise
     seen = np.array([row for row in seen if not may_fail[row] or _can_measure(step, pages.take(seen == row))], np.int64)
     return seen, step.measure(pages.take(seen)) if len(seen) else Measured()

@@ -13,6 +13,8 @@ EMPTY, NO_COPIES = "empty", "no_copies"
 """Reasons that any step may have: it left a page no text, or gave it no copy."""
 CUT_BYTES = "cut_bytes"
 """Measured for every step that rewrites: how much shorter it made a page. Null for a page that it left as it was."""
+STOOD_ASIDE = "stood_aside"
+"""Measured for a step that suits only English, wholly or in part: the language of a page that is in another."""
 VERDICT = "verdict_"
 """In a run that only annotates, what a real run would have put in a column is in the one with this in front."""
 

@@ -48,7 +48,7 @@ class Priors:
         if hosts := set(self.hosts):
             priors[[_site_of(url) in hosts for url in shard.column("url")]] = self.host_weight
         if self.harm_weight != 1 and shard.has(harm := Harm.column("score")):
-            priors *= np.interp(shard.column(harm), BORDERLINE, (1, self.harm_weight))
+            priors *= np.interp(np.nan_to_num(shard.column(harm)), BORDERLINE, (1, self.harm_weight))
         return self.inputs.get(shard.source, 1.0) * priors * copies_of(shard)
 
 

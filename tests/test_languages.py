@@ -1,0 +1,51 @@
+"""Pages in other languages than English, and in scripts without spaces."""
+
+import pytest
+
+from cs336_data import PageFilter
+from cs336_data.cli.summary import finish
+from cs336_data.core.assets import model_path
+from cs336_data.demo import article
+from cs336_data.job import run
+from tests.corpora import numbered, rows_of, write_jsonl
+from tests.inspection import command
+from tests.translations import REPORTS
+
+GERMAN = REPORTS["de"]
+
+
+def test_what_suits_only_english_stands_aside_page_by_page_and_says_so(tmp_path, capsys):
+    pages = numbered([article(0), GERMAN])
+    overrides = {"language.keep": {"en": 0.65, "de": 0.65}, "select.harm_weight": 0.5}
+    result = run(write_jsonl(tmp_path / "a.jsonl", pages), tmp_path / "out", overrides=overrides, workers=1)
+    english, german = sorted(rows_of(result), key=lambda row: row["url"])
+    for column in ("harm_score", "quality_score", "gopher_stop_words", "gopher_word_length"):
+        assert english[column] is not None and german[column] is None
+    assert german["copies"] == 1 and german["gopher_words"] > 50
+    assert {"gopher", "harm", "quality"} <= result.summary["stood_aside"].keys()
+    assert all(pages == {"de": 1} for pages in result.summary["stood_aside"].values())
+    finish(result.folder, result.summary)
+    assert "word length, stop words" in capsys.readouterr().out
+    told = [command("why", result.folder, url).output for url, _ in pages]
+    assert "stood aside" not in told[0] and "reads as de, so harm stood aside" in told[1]
+
+
+def test_a_run_without_any_english_has_every_column_and_a_report(tmp_path):
+    overrides = {"language.keep": {"de": 0.65}}
+    result = run(
+        write_jsonl(tmp_path / "a.jsonl", numbered([GERMAN])), tmp_path / "out", overrides=overrides, workers=1
+    )
+    assert {rule["column"] for rule in result.summary["rules"]} <= rows_of(result)[0].keys()
+    assert (result.folder / "report.html").exists() and not result.summary["warnings"]
+
+
+@pytest.mark.parametrize("language", [{"language.enabled": False}, {"language.keep": {"en": 0.65, "de": 0.65}}])
+def test_english_is_judged_whether_or_not_the_language_step_runs(language):
+    table = PageFilter("default", language | {"quality.min_score": 1.0})([article(0), GERMAN])
+    assert table["step"].to_pylist() == ["quality", None]
+
+
+def test_a_model_or_a_list_of_ones_own_judges_every_language():
+    own = {"quality.model": str(model_path("quality")), "quality.min_score": 1.0}, {"gopher.stop_words": ["le", "la"]}
+    fates = [PageFilter("default", {"language.keep": {"de": 0.65}} | each)([GERMAN])["reason"] for each in own]
+    assert [each[0].as_py() for each in fates] == ["min_score", "min_stop_words"]
