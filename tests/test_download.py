@@ -9,8 +9,8 @@ import tracemalloc
 
 import pytest
 
-from cs336_data.core.atomic import exclusive
 from cs336_data.core.errors import DataError
+from cs336_data.core.locks import exclusive
 from cs336_data.formats import find_sources
 from cs336_data.web.common_crawl import choose_files, download_files
 from cs336_data.web.lists import read_list, sample

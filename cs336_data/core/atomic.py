@@ -1,9 +1,7 @@
 """Outputs appear whole or not at all."""
 
-import itertools
 import os
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,32 +39,3 @@ def private_temporary_folder() -> Path:
     if (status := folder.lstat()).st_uid != os.getuid() or status.st_mode & 0o022:
         raise DataError(f"{folder}: other users can write to it. Set TMPDIR to a folder of your own")
     return folder
-
-
-@contextmanager
-def exclusive(lock: Path, guarded: Path) -> Iterator[None]:
-    """Hold a lock file while writing `guarded`, or refuse at once if another process does. A crash releases it."""
-    from filelock import FileLock, Timeout
-
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(lock).acquire(blocking=False)
-    except Timeout as error:
-        raise DataError(f"{guarded}: another cs336-data command is writing here") from error
-    with held:
-        yield
-
-
-@contextmanager
-def one_of(count: int, locks: Path) -> Iterator[None]:
-    """Wait until fewer than `count` processes are in such a block. They hold the lock files `locks.0`, `locks.1`..."""
-    from filelock import FileLock, Timeout
-
-    for number in itertools.cycle(range(count)):
-        try:
-            held = FileLock(f"{locks}.{number}").acquire(blocking=False)
-            break
-        except Timeout:
-            time.sleep(0.02)
-    with held:
-        yield

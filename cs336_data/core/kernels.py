@@ -1,16 +1,20 @@
 """What every compiled kernel shares: the decorator, array types, UTF-8 decoding and hash mixing."""
 
+import hashlib
+import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.serialize import dumps
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from cs336_data.core.atomic import private_temporary_folder
+from cs336_data.core.atomic import atomic_path, private_temporary_folder
 from cs336_data.core.imports import closure_of
 
 Bytes = NDArray[np.uint8]
@@ -38,10 +42,42 @@ def kernel(function: Function) -> Function:
     except RuntimeError:  # Neither the installation nor the home is writable.
         numba.config.CACHE_DIR = str(private_temporary_folder() / "numba")  # type: ignore[attr-defined]
         compiled.enable_caching()
-    # numba looks only at the kernel's own file, but helpers and constants from other files are compiled into it.
-    index = compiled._cache._cache_file
-    index._source_stamp = index._source_stamp, _imported_code(function.__code__.co_filename)
+    compiled._cache._cache_file = _MachineCode(compiled._cache._cache_file, function.__code__.co_filename)
     return cast(Function, compiled)
+
+
+class _MachineCode:
+    """One kernel's cache, with a file for each signature and kind of CPU that is named after them.
+
+    numba's own numbers the files in an index. When two nodes compile at once, both take the same number, and one of
+    them later loads the other's instructions.
+    """
+
+    def __init__(self, index: Any, source: str) -> None:
+        self._stem = index._index_path.removesuffix(".nbi")
+        # numba looks only at the kernel's own file, but helpers and constants from other files are compiled into it.
+        self._code = index._source_stamp, _imported_code(source)
+
+    def _entry(self, key: tuple[Any, ...]) -> tuple[Path, bytes]:
+        """The file, and how it starts if it was compiled from today's code."""
+        signature, cpu, bytecode = key
+        name, version = (
+            hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+            for parts in ((signature, cpu, numba.__version__), (bytecode, self._code))
+        )
+        return Path(f"{self._stem}.{name}.nbc"), version.encode()
+
+    def load(self, key: tuple[Any, ...]) -> Any:
+        path, version = self._entry(key)
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            if (content := path.read_bytes()).startswith(version):
+                return pickle.loads(content[len(version) :])
+        return None
+
+    def save(self, key: tuple[Any, ...], compiled: Any) -> None:
+        path, version = self._entry(key)
+        with atomic_path(path) as temporary:
+            temporary.write_bytes(version + dumps(compiled))
 
 
 @cache

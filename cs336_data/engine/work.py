@@ -10,14 +10,14 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import BaseFileLock, FileLock
 from isal.isal_zlib import crc32
 
 from cs336_data.core.atomic import atomic_path
+from cs336_data.core.locks import acquire
 from cs336_data.core.stamps import matches, names_in, stamp_of
 
 RESULT = "result.json"
@@ -101,9 +101,9 @@ class WorkFolder:
         self._owner = os.path.relpath(owner.resolve(), path.resolve())
         self._list = self._lists / f"{hashlib.sha256(os.fsencode(self._owner)).hexdigest()[:24]}.tasks"
 
-    def lock(self, name: str = "lists") -> BaseFileLock:
+    def lock(self, name: str = "lists") -> ExitStack:
         self._lists.mkdir(parents=True, exist_ok=True)
-        return FileLock(self._lists / f"{name}.lock")
+        return acquire(self._lists / f"{name}.lock")
 
     def use(self, tasks: Iterable[str]) -> None:
         """List tasks, each as `STAGE/KEY`, as this run's."""

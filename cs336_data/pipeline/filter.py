@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cs336_data.core.atomic import one_of
 from cs336_data.core.errors import DamagedInput, GarbledInput
 from cs336_data.core.kernels import Hashes, mix
+from cs336_data.core.locks import one_of
 from cs336_data.engine.fresh_process import runner_for
 from cs336_data.engine.tasks import Crashed, Done, Runner
 from cs336_data.formats import Page, ReadOptions, Source, read_pages

@@ -8,9 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from cs336_data.core.errors import DataError, UsageError, require_utf8
+from cs336_data.core.locks import Busy, acquire
 from cs336_data.core.stamps import names_in, stamp_of
 from cs336_data.engine.work import WorkFolder
 from cs336_data.formats.runs import MARKER, SUMMARY, TABLES, files_of, is_run, read_summary
@@ -120,10 +119,9 @@ def claim(path: Path, work: Path | None = None) -> Iterator[RunFolder]:
         raise UsageError(f"{path}: it holds other files, such as {other.name}. Give a new or empty folder")
     (path / MARKER).mkdir(exist_ok=True)
     # The wait covers the moment that a killed run's workers take to notice.
-    lock = FileLock(path / MARKER / "lock", timeout=1)
     try:
-        lock.acquire()
-    except Timeout:
+        lock = acquire(path / MARKER / "lock", wait=1)
+    except Busy:
         raise DataError(f"{path}: another run is using this folder") from None
     try:
         folder = RunFolder(path, work)
@@ -138,4 +136,4 @@ def claim(path: Path, work: Path | None = None) -> Iterator[RunFolder]:
             raise
         raise DataError(f"{path}: {full[0]}. Make room, and the same command continues from here") from error
     finally:
-        lock.release()
+        lock.close()

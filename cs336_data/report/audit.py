@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from cs336_data import pii
-from cs336_data.core.atomic import atomic_path, exclusive
+from cs336_data.core.atomic import atomic_path
 from cs336_data.core.errors import DataError, UsageError
+from cs336_data.core.locks import exclusive
 from cs336_data.formats import Page, find_sources, read_pages
 from cs336_data.langid import UNDETERMINED, header_codes
 from cs336_data.pipeline.recipe import Recipe

@@ -11,8 +11,8 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 from cs336_data.core import http
-from cs336_data.core.atomic import exclusive
 from cs336_data.core.errors import DataError, UsageError, require_local
+from cs336_data.core.locks import exclusive
 from cs336_data.core.written import own_file
 from cs336_data.formats.pages import Damage
 from cs336_data.formats.sources import COMMON_CRAWL, MAX_CONNECTIONS

@@ -12,9 +12,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from cs336_data.core.atomic import atomic_path, exclusive
+from cs336_data.core.atomic import atomic_path
 from cs336_data.core.errors import UsageError, require_local
 from cs336_data.core.http import Progress
+from cs336_data.core.locks import exclusive
 from cs336_data.formats.warc import write_record
 from cs336_data.urls import host_of
 from cs336_data.web.lists import read_list, sample
