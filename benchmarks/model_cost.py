@@ -16,7 +16,7 @@ import numpy as np
 from cs336_data import c4
 from cs336_data.classifier import Classifier, Hyperparameters, load_classifier, model_for, train_classifier
 from cs336_data.classifier.passages import passages
-from cs336_data.core.assets import ROLES
+from cs336_data.core.assets import FASTTEXT_ROLES
 from cs336_data.formats import find_sources, read_pages
 from cs336_data.langid import identify_language
 from cs336_data.quality import classify_quality
@@ -103,7 +103,8 @@ def main() -> None:
     english = time_step(Language(), pages)
     time_step(Harm(), english)
     time_step(Quality(), english)
-    print(f"loading the four models: {cpu_seconds(lambda: [Classifier(model_for(r).path) for r in ROLES])[0]:.3f} s")
+    paths = [model_for(role).path for role in FASTTEXT_ROLES]
+    print(f"loading the four models: {cpu_seconds(lambda: [Classifier(path) for path in paths])[0]:.3f} s")
     lines = passages(pages, size=300)[0].take(slice(None, None, 40)).strings()
     time_single_calls(lines)
     models = [arguments.lid] if arguments.lid else []

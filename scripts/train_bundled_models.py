@@ -16,7 +16,7 @@ from cs336_data.classifier import Classifier, Hyperparameters, load_classifier, 
 from cs336_data.classifier.evaluation import evaluate, held_out
 from cs336_data.classifier.passages import passages
 from cs336_data.classifier.training_set import TrainingSet, split, train_and_evaluate
-from cs336_data.core.assets import BUNDLED, ROLES
+from cs336_data.core.assets import BUNDLED, FASTTEXT_ROLES
 from cs336_data.core.atomic import atomic_path
 from cs336_data.core.kernels import Mask
 from cs336_data.langid import header_codes
@@ -163,11 +163,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds labelled/ and crawl/")
     parser.add_argument("--out", type=Path, default=BUNDLED, help="default: the package's own models")
-    parser.add_argument("--only", action="append", choices=ROLES, help="train just this model; repeatable")
+    parser.add_argument("--only", action="append", choices=FASTTEXT_ROLES, help="train just this model; repeatable")
     parser.add_argument("--no-refit", action="store_true", help="keep the harm models that were measured")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for role in arguments.only or ROLES:
+        for role in arguments.only or FASTTEXT_ROLES:
             draft = Path(folder) / f"{role}.ftz"
             if role == "language":
                 train_language(arguments.data, draft)

@@ -53,7 +53,7 @@ def test_imports_point_one_way():
 
 def test_no_module_spells_the_name_of_anothers_step_or_column():
     # These are also ordinary words, or the roles of models, so only their columns are looked for.
-    words, wrong = {"url", "language", "quality"}, []
+    words, wrong = {"url", "language", "quality", "spam"}, []
     for step in Recipe().built_in_steps():
         names = {f"{step.name}_{column}" for column in step.declaration()["columns"]} | {step.name} - words
         pattern = re.compile("|".join(rf"^{name}$" if name == step.name else rf"\b{name}\b" for name in names) or "$^.")

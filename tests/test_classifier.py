@@ -12,7 +12,7 @@ from cs336_data.classifier import Classifier, Hyperparameters, load_classifier, 
 from cs336_data.classifier.evaluation import auc, evaluate
 from cs336_data.classifier.passages import excerpts, passages
 from cs336_data.classifier.training import training_line
-from cs336_data.core.assets import ROLES, model_path
+from cs336_data.core.assets import FASTTEXT_ROLES, ROLES, model_path
 from cs336_data.core.errors import DataError, UsageError
 from cs336_data.text import Texts
 
@@ -63,7 +63,7 @@ def test_scores_equal_the_librarys(tmp_path, monkeypatch, labels, options, quant
     assert_agrees_with_library(tmp_path / "model", texts + random_texts(50, seed=99))
 
 
-@pytest.mark.parametrize("role", ROLES)
+@pytest.mark.parametrize("role", FASTTEXT_ROLES)
 def test_bundled_models_are_fasttext_files(role):
     texts = ["Well, that was STUPID!", "The study (2019) reports -- in brief -- nothing.", *random_texts(50, seed=0)]
     assert_agrees_with_library(model_path(role, "bundled"), texts)

@@ -97,7 +97,7 @@ def _load(path: str | Path, *state: int) -> Classifier:
 
 
 def model_for(role: str, reference: str | Path = "auto") -> Classifier:
-    """The classifier for a role of `assets.ROLES`. A process settles what a name such as "auto" means on first use."""
+    """The classifier for one of `FASTTEXT_ROLES`. A process settles what a name such as "auto" means on first use."""
     return load_classifier(_path_for(role, reference))
 
 

@@ -15,7 +15,8 @@ from cs336_data.core import pins
 from cs336_data.core.atomic import atomic_path, private_temporary_folder
 from cs336_data.core.errors import DataError, UsageError
 
-ROLES = ("language", "nsfw", "toxic", "quality")
+FASTTEXT_ROLES = ("language", "nsfw", "toxic", "quality")
+ROLES = (*FASTTEXT_ROLES, "spam")
 BUNDLED = Path(__file__).parents[1] / "models"
 COURSE_FOLDERS = (Path("/data/classifiers"), Path("/data/paloma"))
 HUB = "https://huggingface.co"
@@ -151,7 +152,7 @@ def digest_of(path: Path) -> str:
 
 
 def _bundled(role: str) -> Path:
-    return BUNDLED / f"{role}.ftz"
+    return BUNDLED / f"{role}.{'ftz' if role in FASTTEXT_ROLES else 'npz'}"
 
 
 def _auto(role: str) -> str:
@@ -172,7 +173,7 @@ def _resolve(role: str, reference: str) -> tuple[str, Path]:
     if name in published:
         raise DataError(f"The {role} model {name} is not in {home()}. Fetch it with: cs336-data assets {name}")
     names = ", ".join(["auto", "bundled", *published])
-    raise UsageError(f"{path}: no such file. A {role} model is a fastText file or one of: {names}")
+    raise UsageError(f"{path}: no such file. A {role} model is a file or one of: {names}")
 
 
 def model_path(role: str, reference: str = "auto") -> Path:

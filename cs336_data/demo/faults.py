@@ -84,6 +84,10 @@ def abuse(story: Story) -> list[str]:
     return story.paragraphs()[:1] + [story.fill(line) for line in story.rng.sample(comments, len(comments))]
 
 
+def casino(story: Story) -> list[str]:
+    return story.paragraphs()[:1] + [story.fill(line) for line in prose()["crawl"]["casino"]]
+
+
 def directory(story: Story) -> list[str]:
     return story.paragraphs()[:1] + [story.fill(prose()["crawl"]["directory"][0]) for _ in range(20)]
 
@@ -105,5 +109,6 @@ FAULTS: tuple[tuple[Callable[[Story], list[str]], int], ...] = (
     (repeated_passage, 4),
     (abuse, 10),
     (directory, 3),
+    (casino, 4),
 )
 """Each fault, and how many pages of the crawl have it."""

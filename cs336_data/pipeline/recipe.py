@@ -29,6 +29,7 @@ from cs336_data.steps.line_shape import LineShape
 from cs336_data.steps.pii import Pii
 from cs336_data.steps.quality import Quality
 from cs336_data.steps.select.step import Select
+from cs336_data.steps.spam import Spam
 from cs336_data.steps.url import UrlLists
 from cs336_data.tokenizer import load_tokenizer, pin_tokenizer
 
@@ -61,6 +62,7 @@ class Recipe(Settings):
     line_shape: LineShape = Field(default_factory=LineShape)
     bad_words: BadWords = Field(default_factory=BadWords)
     harm: Harm = Field(default_factory=Harm)
+    spam: Spam = Field(default_factory=Spam)
     quality: Quality = Field(default_factory=Quality)
     custom: dict[StepName, Custom] = {}
     pii: Pii = Field(default_factory=Pii)

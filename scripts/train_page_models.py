@@ -1,0 +1,163 @@
+"""Retrain the word models of the harm and spam steps. docs/models.md describes the data."""
+
+import argparse
+import gzip
+import json
+import lzma
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+
+from cs336_data import spam
+from cs336_data.classifier.word_model import ALL_WORDS, UNKNOWN, WordModel, stems_of
+from cs336_data.core.assets import BUNDLED
+from cs336_data.core.atomic import atomic_path
+from cs336_data.core.kernels import Bytes, Floats, Ints, Mask, seeded
+from cs336_data.text import Texts
+from cs336_data.urls import domain_of
+
+Arrays = dict[str, NDArray[Any]]
+
+FOLDS, TEST = 4, -1
+STEMS = 40_000
+PAIR_PAGES = 3
+UNLABELLED_WEIGHT = 0.3  # Some of those pages are spam after all.
+
+
+@dataclass(frozen=True)
+class Rows:
+    texts: list[str]
+    urls: list[str]
+    source: NDArray[np.str_]
+    adult: Floats
+    """The labeller's confidence where it gave that label, else 0. Likewise `spam`."""
+    spam: Floats
+    fold: Ints
+    """By site. A quarter of the sites are `TEST`, and have no say in any choice."""
+
+
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    with (lzma.open if path.suffix == ".xz" else gzip.open)(path) as file:
+        return [json.loads(line) for line in file]
+
+
+def page_rows(data: Path) -> Rows:
+    """The labelled pages, and other kinds of text that are taken to be neither adult nor spam."""
+    names = ("web/labelled", "web/more", "labelled/quality-positives", "labelled/main-text")
+    rows = [row | {"source": Path(name).name} for name in names for row in read_rows(data / f"{name}.jsonl.xz")]
+    texts, urls = [row.get("main_text", row["text"]) for row in rows], [row.get("url") or "" for row in rows]
+    sites = Texts.of(domain_of(url) or text for url, text in zip(urls, texts, strict=True))
+    draws = seeded(sites.hashes(), 0) / 2.0**64
+    return Rows(
+        texts,
+        urls,
+        np.array([row["source"] for row in rows]),
+        np.array([row["topic_confidence"] if row.get("topic") == "Adult" else 0 for row in rows]),
+        np.array([row["format_confidence"] if row.get("format") == "Spam / Ads" else 0 for row in rows]),
+        np.where(draws < 0.25, TEST, (draws - 0.25) / 0.75 * FOLDS).astype(np.int64),
+    )
+
+
+def pages_with(keys: NDArray[Any], offsets: Ints, size: int) -> Ints:
+    """For each key below `size`, the number of pages that hold it."""
+    matrix = sparse.csr_array((np.ones(len(keys), np.bool_), keys.astype(np.int32), offsets.copy()))
+    matrix.sum_duplicates()
+    return np.bincount(matrix.indices, minlength=size)
+
+
+class Training:
+    def __init__(self, data: Path, *, refit: bool) -> None:
+        self.rows = page_rows(data)
+        self.allowed = (self.rows.fold != TEST) | refit
+        self.texts = Texts.of(self.rows.texts)
+        self.vocabulary = self._vocabulary()
+        self.words = self.vocabulary.look_up(self.texts)
+        self.bags = self.vocabulary.bags(self.words)
+
+    def _vocabulary(self) -> WordModel:
+        """The stems that most pages have, commonest first. No label is used."""
+        stems, which, counts = np.unique(stems_of(self.texts), return_inverse=True, return_counts=True)
+        pages = pages_with(which, np.append(self.texts.words.first, len(which)), len(stems))
+        chosen = np.argsort(-pages * (stems > 0), kind="stable")[:STEMS]
+        chosen = chosen[np.argsort(-counts[chosen], kind="stable")]
+        idf = np.append([0, 3], np.log(len(self.texts) / pages[chosen]).clip(0.5)).astype(np.float16)
+        stems = np.append(np.arange(UNKNOWN + 1, dtype=np.uint64), stems[chosen])
+        return WordModel({"stems": stems, "idf": idf, "weights": np.zeros_like(idf), "bias": np.zeros(())})
+
+    @cached_property
+    def word_matrix(self) -> Any:
+        shape = len(self.texts), len(self.vocabulary.stems)
+        return sparse.csr_matrix((self.bags.values, self.bags.ids, self.bags.offsets), shape, copy=True)
+
+    def style(self) -> tuple[Floats, Bytes]:
+        """Each page's style, and the bits of the word pairs that ordinary pages have."""
+        ordinary = (self.rows.spam == 0) & self.allowed
+        words = self.vocabulary.look_up(self.texts.take(ordinary), most=ALL_WORDS)
+        ids = words.ids.astype(np.uint64)
+        pages = pages_with(spam.pair_key(np.roll(ids, 1), ids), words.offsets, 1 << spam.PAIR_BITS)
+        # A page must not vouch for its own pairs, so one that was counted needs them in one page more.
+        pairs, stricter = (np.packbits(pages >= PAIR_PAGES + own, bitorder="little") for own in (0, 1))
+        outside, inside = (spam.style_of(self.texts, self.words, self.bags, bits) for bits in (pairs, stricter))
+        return np.where(ordinary[:, None], inside, outside), pairs
+
+    def fit(
+        self, name: str, features: Any, confidence: Floats, others: Mask, *, strength: float, loss: float
+    ) -> tuple[Floats, float]:
+        """Weights, and a bias at which cross-validation loses a share `loss` of the `others` among the labelled."""
+        rows, labelled = self.rows, self.rows.source == "labelled"
+        weights = np.where(confidence > 0, 10 * confidence**2, np.where(labelled, 1, UNLABELLED_WEIGHT))
+
+        def fitted(chosen: Mask) -> Any:
+            learner = LogisticRegression(C=strength, solver="liblinear", dual=True, tol=0.05, random_state=0)
+            return learner.fit(features[chosen], confidence[chosen] > 0, sample_weight=weights[chosen])
+
+        logits = np.full(len(weights), np.nan)
+        for fold in range(FOLDS):
+            model = fitted(~np.isin(rows.fold, (fold, TEST)))
+            logits[rows.fold == fold] = model.decision_function(features[rows.fold == fold])
+        others = others & labelled & (rows.fold != TEST)
+        threshold = np.quantile(logits[others], 1 - loss)
+        found = logits[(confidence >= 0.8) & (rows.fold != TEST)] > threshold
+        print(f"{name}: cross-validation finds {found.mean():.1%} of {len(found)}, and loses {loss:.2%} of the others")
+        model = fitted(self.allowed)
+        return model.coef_[0], model.intercept_[0] - threshold
+
+    def arrays(self, weights: Floats, bias: float) -> Arrays:
+        return self.vocabulary.arrays | {"weights": weights.astype(np.float16), "bias": np.array(bias)}
+
+
+def train_spam(training: Training) -> Arrays:
+    rows, (style, pairs) = training.rows, training.style()
+    bounds = np.quantile(style, [0.002, 0.998], axis=0).astype(np.float32)
+    style = style.clip(*bounds)
+    mean, scale = style.mean(axis=0), 0.04 / (style.std(axis=0) + 0.01)
+    features = sparse.hstack([training.word_matrix, (style - mean) * scale], format="csr")
+    others = (rows.spam == 0) & (rows.adult == 0)
+    weights, bias = training.fit("spam", features, rows.spam, others, strength=3, loss=0.005)
+    for_words, for_style = weights[: -len(scale)], (weights[-len(scale) :] * scale).astype(np.float32)
+    extras = {"pairs": pairs, "style_weights": for_style, "style_bounds": bounds}
+    return training.arrays(for_words, bias - mean @ for_style) | extras
+
+
+def main() -> None:
+    trainers = {"spam": train_spam}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds web/ and labelled/")
+    parser.add_argument("--out", type=Path, default=BUNDLED, help="default: the package's own models")
+    parser.add_argument("--only", action="append", choices=trainers, help="train just this model; repeatable")
+    parser.add_argument("--no-refit", action="store_true", help="leave out the sites that the benchmark tests on")
+    arguments = parser.parse_args()
+    training = Training(arguments.data, refit=not arguments.no_refit)
+    for role in arguments.only or trainers:
+        with atomic_path(arguments.out / f"{role}.npz") as temporary, temporary.open("wb") as file:
+            np.savez_compressed(file, **trainers[role](training))
+
+
+if __name__ == "__main__":
+    main()
