@@ -1,7 +1,8 @@
 """The settings of a run. The defaults are the course's frozen ones, and a preset lists what it changes."""
 
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -116,13 +117,26 @@ def preset(name: str, **changes: Any) -> Config:
     """A fresh copy of a preset. `changes` names settings of any section: `preset("proxy", seed=1, train_bin=path)`."""
     if name not in PRESETS:
         raise TrainerError(f"no preset is named {name!r}; there are {', '.join(PRESETS)}")
+    return configured(PRESETS[name] | changes)
+
+
+def configured(changes: Mapping[str, Any]) -> Config:
+    """The frozen settings with some changed, each named without its section."""
     config = Config()
-    for key, value in (PRESETS[name] | changes).items():
+    for key, value in changes.items():
         sections = [section for section in (config.model, config.training, config.paths) if hasattr(section, key)]
         if not sections:
             raise TrainerError(f"no setting is named {key!r}")
         setattr(sections[0], key, value)
     return config
+
+
+def learning_rate(step: int, training: TrainingConfig) -> float:
+    warmup, floor = int(training.train_steps * training.warmup_ratio), training.lr / 10
+    if step < warmup:
+        return training.lr * step / warmup
+    progress = (step - warmup) / (training.train_steps - warmup)
+    return floor + (training.lr - floor) * (1 + math.cos(math.pi * progress)) / 2
 
 
 def tokens_trained(config: Config) -> int:

@@ -1,8 +1,7 @@
 """One batched pass that measures documents under a model: each token's loss, and each document's squared gradient."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -13,16 +12,9 @@ from cs336_basics.config import layer_numbers
 from cs336_basics.devices import computing_on, to_device
 from cs336_basics.fused import rows_of_logits
 from cs336_basics.model import NORM_EPSILON, TransformerLM
+from cs336_basics.windows import Measures, document_batches, document_windows
 
 LEAST_BATCH_TOKENS = 2048
-
-
-@dataclass(frozen=True)
-class Measures:
-    token_losses: np.ndarray
-    """The loss of every token but each document's first, document after document."""
-    squared_gradients: np.ndarray
-    """For each document, the squared norm of its mean loss's gradient on the chosen layers. Zeros if none is chosen."""
 
 
 def measure_documents(model: TransformerLM, documents: Sequence[np.ndarray], *, layers: Sequence[int] = ()) -> Measures:
@@ -35,42 +27,18 @@ def measure_documents(model: TransformerLM, documents: Sequence[np.ndarray], *, 
     parts = [part for block in blocks for part in block.modules() if isinstance(part, nn.Linear | nn.RMSNorm)]
     losses, norms = [np.empty(0, np.float32)], [np.empty(0, np.float32)]
     with computing_on(model.device), torch.set_grad_enabled(bool(parts)):
-        for batch in _batches(documents, context, max(rows_of_logits(model.device), LEAST_BATCH_TOKENS)):
+        for batch in document_batches(documents, context, max(rows_of_logits(model.device), LEAST_BATCH_TOKENS)):
             own_losses, own_norms = _measure(model, batch, parts)
             losses.append(own_losses.cpu().numpy())
             norms.append(own_norms.cpu().numpy())
     return Measures(np.concatenate(losses), np.concatenate(norms))
 
 
-def _batches(documents: Sequence[np.ndarray], context: int, tokens: int) -> Iterator[Sequence[np.ndarray]]:
-    """Whole documents, whose windows hold about this many tokens."""
-    start, size = 0, 0
-    for stop, document in enumerate(documents, 1):
-        size += -(-(len(document) - 1) // context) * context
-        if size >= tokens or stop == len(documents):
-            yield documents[start:stop]
-            start, size = stop, 0
-
-
-def _windows(documents: Sequence[np.ndarray], context: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Padded windows, the document that owns each, and the places among all their predictions that are not padding."""
-    pieces = [
-        (owner, document[start : start + context + 1])
-        for owner, document in enumerate(documents)
-        for start in range(0, len(document) - 1, context)
-    ]
-    sizes = np.array([len(piece) for _, piece in pieces])
-    windows = np.zeros((len(pieces), sizes.max()), np.int64)  # attention is causal, so the padding changes nothing
-    filled = np.arange(sizes.max()) < sizes[:, None]
-    windows[filled] = np.concatenate([piece for _, piece in pieces])
-    return windows, np.array([owner for owner, _ in pieces]), np.flatnonzero(filled[:, 1:])
-
-
 def _measure(
     model: TransformerLM, documents: Sequence[np.ndarray], parts: Sequence[nn.Module]
 ) -> tuple[Tensor, Tensor]:
     windows, owners, places = (
-        to_device(each, model.device) for each in _windows(documents, model.config.context_length)
+        to_device(each, model.device) for each in document_windows(documents, model.config.context_length)
     )
     inputs, outputs = {}, {}
 

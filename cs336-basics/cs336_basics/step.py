@@ -1,56 +1,26 @@
-"""One update of the weights: the schedule, the batches, the gradients, clipping and AdamW."""
+"""One update of the weights: the batches, the gradients, clipping and AdamW."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from cs336_basics.config import Config, TrainingConfig
+from cs336_basics.config import Config, TrainingConfig, learning_rate
 from cs336_basics.devices import Ranks, to_device
 from cs336_basics.fused import FusedLoss
 from cs336_basics.model import TransformerLM
-from cs336_basics.tokens import TRAINING_STREAM, VALIDATION_STREAM, TokenFile, read_ahead
-
-MIXED_STEPS = 32  # neighbouring windows are of the same few pages, and make a poor batch
-
-
-def learning_rate(step: int, training: TrainingConfig) -> float:
-    warmup, floor = int(training.train_steps * training.warmup_ratio), training.lr / 10
-    if step < warmup:
-        return training.lr * step / warmup
-    progress = (step - warmup) / (training.train_steps - warmup)
-    return floor + (training.lr - floor) * (1 + math.cos(math.pi * progress)) / 2
+from cs336_basics.tokens import VALIDATION_STREAM, TokenFile, read_ahead
+from cs336_basics.windows import step_windows
 
 
 def training_batches(tokens: TokenFile, config: Config, ranks: Ranks, *, start: int = 0) -> Iterator[np.ndarray]:
     """For each step from `start`, this rank's windows, shaped (accumulation steps, batch, context + 1)."""
-    training = config.training
-    count, width = training.gradient_accumulation_steps * training.train_batch_size, config.model.context_length + 1
-
-    def read(step: int) -> np.ndarray:
-        if training.sampler != "random":
-            numbers = _windows_of_step(step, count * ranks.count, training)
-            windows = tokens.numbered_windows(numbers.reshape(ranks.count, count)[ranks.rank], width)
-        else:
-            seed = training.seed + ranks.rank
-            windows = tokens.random_windows(count, width, stream=TRAINING_STREAM, seed=seed, batch=step)
-        return windows.reshape(-1, training.train_batch_size, width)
-
-    return read_ahead(read, range(start, training.train_steps))
-
-
-def _windows_of_step(step: int, count: int, training: TrainingConfig) -> np.ndarray:
-    """Which of the file's back-to-back windows all ranks read in this step."""
-    if training.sampler == "in_order":
-        return step * count + np.arange(count)
-    first = step - step % MIXED_STEPS
-    steps = min(MIXED_STEPS, training.train_steps - first)
-    shuffled = np.random.default_rng([training.seed, first]).permutation(steps * count)
-    return first * count + shuffled.reshape(steps, count)[step - first]
+    read = partial(step_windows, tokens, config, rank=ranks.rank, ranks=ranks.count)
+    return read_ahead(read, range(start, config.training.train_steps))
 
 
 class Updater:

@@ -14,13 +14,20 @@ import torch
 from torch import Tensor
 
 from cs336_basics.checkpoint import WEIGHTS_FILE, load_model, save_model
-from cs336_basics.config import Config, check, decisive_settings, departures_from_frozen, fetched_validation_file
+from cs336_basics.config import (
+    Config,
+    check,
+    decisive_settings,
+    departures_from_frozen,
+    fetched_validation_file,
+    learning_rate,
+)
 from cs336_basics.devices import Ranks, computing_on, find_device, process_group
 from cs336_basics.errors import TrainerError
 from cs336_basics.folder import RunFolder
 from cs336_basics.model import TransformerLM, new_model
 from cs336_basics.records import Metric, RunRecord, read_metrics
-from cs336_basics.step import Updater, learning_rate, training_batches, validation_loss
+from cs336_basics.step import Updater, training_batches, validation_loss
 from cs336_basics.tokens import TokenFile, check_apart
 
 log = logging.getLogger(__name__)
