@@ -14,7 +14,7 @@ FILES = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for pat
 # A module may import from its own level and from those before it. Any other file at the top is a primitive.
 LEVELS = [
     ["core"],
-    ["primitives", "classifier", "core.assets"],  # It checks a model that it has fetched by reading it.
+    ["primitives", "classifier", "judges", "core.assets"],  # It checks a model that it has fetched by reading it.
     ["formats"],
     ["selection", "web", "demo", "classifier.training_set"],
     ["steps.base"],

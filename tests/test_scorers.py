@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 import numpy as np
 import pytest
 
+from cs336_data.judges.ngram import DISCOUNT
 from cs336_data.selection.examples import Examples
 from cs336_data.selection.scorers import ngram
 from cs336_data.selection.scorers.base import Evidence
@@ -68,8 +69,8 @@ def plain_loss(training, document, order):
         probability = 1 / SIZE
         for size in range(min(order - 1, at) + 1):
             if seen := followers[tuple(document[at - size : at])]:
-                spared = ngram.DISCOUNT * len(seen) * probability
-                probability = (max(seen[token] - ngram.DISCOUNT, 0) + spared) / seen.total()
+                spared = DISCOUNT * len(seen) * probability
+                probability = (max(seen[token] - DISCOUNT, 0) + spared) / seen.total()
         loss -= math.log(probability)
     return loss / len(document)
 

@@ -6,8 +6,7 @@ Torch is imported only inside the functions that need it, and the driver calls n
 import hashlib
 import math
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,16 +15,16 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from cs336_basics.config import Config, check, layer_numbers, preset
-from cs336_basics.errors import TrainerError
+from cs336_basics.config import Config, layer_numbers
 from cs336_basics.records import read_model_config
 from cs336_data.core import pins
 from cs336_data.core.errors import DataError, UsageError
 from cs336_data.core.settings import Settings
+from cs336_data.judges.presets import config_of, trainer_errors
 from cs336_data.selection.examples import Examples
 
 if TYPE_CHECKING:
-    from cs336_basics.documents import Measures
+    from cs336_basics.windows import Measures
 
 CHECKPOINT_FILES = "model_config.json", "model.pt"
 VOCABULARY_PADDING = 128
@@ -55,7 +54,7 @@ class SmallModel(Settings):
         if find_spec("torch") is None:
             raise UsageError("a scorer that asks a model needs the train extra: pip install 'cs336-data[train]'")
         shape, pin = self.config(vocab_size=vocabulary_size).model, ""
-        with _as_ours(UsageError):
+        with trainer_errors(UsageError):
             if self.checkpoint:
                 folder = Path(pins.name_of(self.checkpoint)).expanduser().absolute()
                 pin, shape = _pin_checkpoint(self.checkpoint, folder, folder), read_model_config(folder)
@@ -68,30 +67,7 @@ class SmallModel(Settings):
 
     def config(self, *, vocab_size: int = 1, seed: int = 0) -> Config:
         fixed = {"train_bin": None, "eval_iterations": 0, "sampler": "in_order", "device": self.device}
-        return trainer_config(self.preset, self.settings, fixed | {"vocab_size": vocab_size, "seed": seed})
-
-
-def trainer_config(name: str, settings: Mapping[str, Any], fixed: Mapping[str, Any]) -> Config:
-    """A preset with a user's settings, which may not change the `fixed` ones."""
-    changes = {key.rpartition(".")[2]: value for key, value in settings.items()}
-    if taken := sorted(changes.keys() & {*fixed, "model_output"}):
-        raise UsageError(f"{taken[0]} cannot be set here")
-    with _as_ours(UsageError):
-        base, config = preset(name), preset(name, **changes, **fixed)
-        for key, value in changes.items():
-            usual = next(getattr(part, key) for part in (base.model, base.training, base.paths) if hasattr(part, key))
-            if usual is not None and type(value) is not type(usual) and (type(usual), type(value)) != (float, int):
-                raise UsageError(f"{key} needs a value such as {usual!r}, not {value!r}")
-        check(config)
-    return config
-
-
-@contextmanager
-def _as_ours(kind: type[DataError] = DataError) -> Iterator[None]:
-    try:
-        yield
-    except TrainerError as error:
-        raise kind(str(error)) from error
+        return config_of(self.preset, self.settings, fixed | {"vocab_size": vocab_size, "seed": seed})
 
 
 def _pin_checkpoint(reference: str, name: Path, folder: Path) -> str:
@@ -106,7 +82,7 @@ def copy_checkpoint(pin: str, folder: Path) -> None:
     from cs336_basics.checkpoint import load_model
 
     source = Path(pins.name_of(pin))
-    with _as_ours():
+    with trainer_errors():
         load_model(source, device="cpu")  # So that an error names the user's folder, and not the copy.
     for file in CHECKPOINT_FILES:
         shutil.copyfile(source / file, folder / file)
@@ -134,7 +110,7 @@ def tune_model(config: Config, base: Path, examples: Examples, job: Job, *, pass
     """As `train_model`, from the weights in `base`, at a share of the learning rate and for no more steps."""
     from cs336_basics.checkpoint import load_model
 
-    with _as_ours():
+    with trainer_errors():
         model = load_model(base, device="cpu")
     config.model, training = model.config, config.training
     _shorten(config, passes * examples.lengths.sum())
@@ -156,7 +132,7 @@ def _train(config: Config, examples: Examples, job: Job, weights: Mapping[str, A
 
     if config.model.vocab_size > 1 << 16:
         raise UsageError(f"the trainer reads uint16 ids, and this tokenizer has {config.model.vocab_size:,} tokens")
-    with _as_ours():
+    with trainer_errors():
         kind = find_device(config.training.device).type
         output = config.paths.model_output = job.state / kind
         if kind == "cpu":
@@ -184,7 +160,7 @@ def measure(checkpoint: Path, documents: Sequence[np.ndarray], device: str, laye
     from cs336_basics.checkpoint import load_model
     from cs336_basics.documents import measure_documents
 
-    with _as_ours():
+    with trainer_errors():
         measures = measure_documents(load_model(checkpoint, device=device), documents, layers=layers)
     if not all(np.isfinite(each).all() for each in vars(measures).values()):
         raise DataError("the model of select.model gives losses that are not finite, so its weights are damaged")
@@ -196,6 +172,6 @@ def device_name(device: str) -> str:
 
     from cs336_basics.devices import find_device
 
-    with _as_ours():
+    with trainer_errors():
         found = find_device(device)
     return torch.cuda.get_device_name(found) if found.type == "cuda" else "cpu"

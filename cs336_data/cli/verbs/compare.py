@@ -17,12 +17,14 @@ MOST_FILE_COLUMNS = 4
 @click.option("--on", multiple=True, metavar="FILE", help="Score all of this text, which no run has as its target.")
 @click.option(
     "--model",
-    type=click.Choice(["auto", "proxy", "laptop", "frozen"]),
+    type=click.Choice(["auto", "ngram", "window", "recurrent", "transformer", "proxy", "laptop", "frozen"]),
     default="auto",
-    help="The trainer's preset.  [default: proxy with a GPU, else laptop]",
+    help="A judge, or a preset of the trainer.  [default: proxy with a GPU, else window]",
 )
 @set_option
-@click.option("--workers", type=click.IntRange(1), default=1, show_default=True, help="Trainings at a time.")
+@click.option("--workers", type=click.IntRange(1), help="Trainings at a time.  [default: a judge on each CPU, else 1]")
+@click.option("--by-host", is_flag=True, help="Also print the gaps on each host of the scored text.")
+@click.option("--cache", metavar="DIR", help="Where results are kept.  [default: compare/ among the assets]")
 @click.option(
     "--plot",
     "picture",
@@ -33,7 +35,14 @@ MOST_FILE_COLUMNS = 4
 )
 @json_option
 def command(
-    runs: tuple[str, ...], seeds: int, first_seed: int, overrides: Any, picture: Path, as_json: bool, **options: Any
+    runs: tuple[str, ...],
+    seeds: int,
+    first_seed: int,
+    overrides: Any,
+    picture: Path,
+    by_host: bool,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Train a small model on each run's train.bin, and score it on text that no fit has seen.
 
@@ -52,6 +61,8 @@ def command(
     if as_json:
         print_json(comparison)
     else:
+        if by_host:
+            _print_hosts(comparison)
         _print_losses(comparison)
     for warning in comparison["warnings"]:
         warn(warning)
@@ -63,7 +74,7 @@ def _print_losses(comparison: dict[str, Any]) -> None:
     from cs336_data.core.pins import name_of
 
     files = comparison["scored"] if 1 < len(comparison["scored"]) <= MOST_FILE_COLUMNS else []
-    columns = ["run", ">distinct tokens", ">loss", ">standard error", ">behind the best"]
+    columns = ["run", ">distinct tokens", ">loss", ">error of the seeds", ">behind the best"]
     rows = [
         [
             row["run"],
@@ -79,6 +90,20 @@ def _print_losses(comparison: dict[str, Any]) -> None:
     say(
         f"The {comparison['model']} model on {comparison['device']}, {comparison['trained_tokens']:,} tokens, seeds "
         f"{comparison['seeds'][0]} to {comparison['seeds'][-1]}; scored on "
-        f"{sum(each['tokens'] for each in comparison['scored']):,} tokens."
-        "\nA gap of under two standard errors may be chance."
+        f"{sum(each['tokens'] for each in comparison['scored']):,} tokens in {comparison['scored_documents']:,} "
+        f"documents. {comparison['cached_trainings']} trainings came from the cache."
+        "\nA gap's error covers the seeds and the choice of documents. A gap of under two errors may be chance."
     )
+
+
+def _print_hosts(comparison: dict[str, Any]) -> None:
+    best, *others = (row["run"] for row in comparison["runs"])
+    rows = [
+        [host["host"] or "(no URL)", host["documents"], host["tokens"], f"{host['loss'][0]:.4f}"]
+        + [
+            f"{gap:+.4f}" + ("" if error is None else f" \u00b1 {error:.4f}")
+            for gap, error in zip(host["behind_best"][1:], host["behind_best_error"][1:], strict=True)
+        ]
+        for host in comparison["hosts"]
+    ]
+    print_table(["host", ">documents", ">tokens", f">loss of {best}", *(f">gap of {run}" for run in others)], rows)

@@ -19,7 +19,7 @@ from cs336_data.text import offsets_of
 from cs336_data.tokenizer import Tokens
 
 if TYPE_CHECKING:
-    from cs336_basics.documents import Measures
+    from cs336_basics.windows import Measures
 
 MODELS = "models.json"
 CHECKED_ONE_IN = 10

@@ -1,4 +1,4 @@
-"""An n-gram language model on token ids, with interpolated absolute discounting, and the two scorers built on it."""
+"""The two scorers built on an n-gram model."""
 
 from pathlib import Path
 
@@ -6,16 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from cs336_data.core.kernels import ODD, Floats, Hashes, Ints, inline, kernel, mix
+from cs336_data.core.kernels import Floats
+from cs336_data.judges.ngram import Ngrams
 from cs336_data.selection.examples import Examples, load_arrays, save_arrays
 from cs336_data.selection.scorers.base import Evidence, Scorer
-from cs336_data.tokenizer import Tokens
+from cs336_data.text import offsets_of
 
-DISCOUNT = 0.85
 MOST_TOKENS = 4 << 20  # A trigram model of this many takes 320 MB, which workers share.
-# The table has a row for each n-gram: how often it came, how often a token followed it, and how many kinds did.
-SEEN, FOLLOWED, FOLLOWERS = range(3)
-EMPTY_CONTEXT = np.uint64(1)
 
 
 class Perplexity(Scorer):
@@ -50,72 +47,13 @@ class CrossEntropy(Perplexity):
 
 
 def fit_model(examples: Examples, order: int, vocabulary_size: int, folder: Path) -> None:
-    tokens = int(examples.lengths.sum())
-    slots = 2 << (min(tokens, vocabulary_size) + tokens * (order - 1) + 1).bit_length()
-    keys, counts = np.zeros(slots, np.uint64), np.zeros((slots, 3), np.int32)
-    _count_ngrams(examples.ids, examples.starts, examples.ends, keys, counts, np.empty(order + 1, np.int64))
-    save_arrays(folder, keys=keys, counts=counts, shape=np.array([order, vocabulary_size]))
+    model = Ngrams(order, vocabulary_size)
+    model.count(examples.ids, examples.starts, examples.ends)
+    save_arrays(folder, keys=model.keys, counts=model.counts, shape=np.array([order, vocabulary_size]))
 
 
 def mean_losses(examples: Examples, folder: Path) -> NDArray[np.float64]:
     """Each document's loss in nats per token."""
     keys, counts, (order, vocabulary_size) = load_arrays(folder, "keys", "counts", "shape")
-    losses, contexts = np.empty(len(examples)), np.empty(order + 1, np.int64)
-    _sum_losses(examples.ids, examples.starts, examples.ends, keys, counts, contexts, vocabulary_size, losses)
-    return losses / examples.lengths
-
-
-@inline
-def _slot(keys: Hashes, key: np.uint64) -> int:
-    """Where a key is, or the free slot where it would go."""
-    slot = np.int64(key >> np.uint64(24)) & (len(keys) - 1)
-    while keys[slot] and keys[slot] != key:
-        slot = (slot + 1) & (len(keys) - 1)
-    return slot  # type: ignore[return-value]
-
-
-@kernel
-def _count_ngrams(
-    ids: Tokens, starts: Ints, ends: Ints, keys: Hashes, counts: NDArray[np.int32], contexts: Ints
-) -> None:
-    """`contexts[n]` is the slot of the last n tokens."""
-    contexts[0] = _slot(keys, EMPTY_CONTEXT)
-    keys[contexts[0]] = EMPTY_CONTEXT
-    for document in range(len(starts)):
-        for at in range(starts[document], ends[document]):
-            for size in range(min(len(contexts) - 2, at - starts[document]), -1, -1):
-                context = contexts[size]
-                key = mix(keys[context] * ODD + np.uint64(ids[at]))
-                slot = contexts[size + 1] = _slot(keys, key)
-                keys[slot] = key
-                counts[context, FOLLOWERS] += counts[slot, SEEN] == 0
-                counts[context, FOLLOWED] += 1
-                counts[slot, SEEN] += 1
-
-
-@kernel
-def _sum_losses(
-    ids: Tokens,
-    starts: Ints,
-    ends: Ints,
-    keys: Hashes,
-    counts: NDArray[np.int32],
-    contexts: Ints,
-    vocabulary_size: int,
-    losses: Floats,
-) -> None:
-    root = _slot(keys, EMPTY_CONTEXT)
-    for document in range(len(starts)):
-        loss, known = 0.0, 0
-        for at in range(starts[document], ends[document]):
-            probability, context, longest, known = 1 / vocabulary_size, root, min(known, len(contexts) - 2), 0
-            for size in range(longest + 1):
-                if counts[context, FOLLOWED] == 0:
-                    break
-                slot = _slot(keys, mix(keys[context] * ODD + np.uint64(ids[at])))
-                spared = DISCOUNT * counts[context, FOLLOWERS] * probability
-                probability = (max(counts[slot, SEEN] - DISCOUNT, 0) + spared) / counts[context, FOLLOWED]
-                context, contexts[size + 1] = contexts[size + 1], slot
-                known += counts[slot, SEEN] > 0
-            loss -= np.log(probability)
-        losses[document] = loss
+    losses = Ngrams(order, vocabulary_size, keys, counts).losses(examples.ids, examples.starts, examples.ends)
+    return np.add.reduceat(losses, offsets_of(examples.lengths)[:-1]) / examples.lengths
