@@ -20,6 +20,7 @@ from cs336_data.core.assets import FASTTEXT_ROLES
 from cs336_data.formats import find_sources, read_pages
 from cs336_data.langid import identify_language
 from cs336_data.quality import classify_quality
+from cs336_data.sentences import count_sentences
 from cs336_data.steps.base.page import Pages, PageStep
 from cs336_data.steps.harm import Harm
 from cs336_data.steps.language import Language
@@ -38,7 +39,7 @@ def cpu_seconds(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
 
 def cleaned_pages(crawl: str) -> Texts:
     texts = c4.clean(Texts.of(page.text for file in find_sources([crawl]) for page in read_pages(file.location))).texts
-    return texts.take(c4.count_sentences(texts) >= 3)
+    return texts.take(count_sentences(texts) >= 3)
 
 
 def time_step(step: PageStep, texts: Texts) -> Texts:

@@ -67,7 +67,7 @@ def ours() -> Cases:
     yield "gopher", "adapter", each(adapters.run_gopher_quality_filter)
     yield "gopher", "library", batch(gopher.measure)
     yield "repetition", "library", batch(repetition.measure)
-    yield "c4", "library", batch(lambda texts: c4.count_sentences(c4.clean(texts).texts))
+    yield "c4", "library", batch(lambda texts: count_sentences(c4.clean(texts).texts))
     yield "minhash", "library", batch(MinHasher(hashes=112, bands=14, ngram=5).band_keys)
     yield (
         "minhash files",

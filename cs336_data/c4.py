@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 
 from cs336_data.core.kernels import Bytes, Ints, Mask, byte_at, decode, inline, kernel
-from cs336_data.text import NEWLINE, SPACE, Texts, character_classes, offsets_of, sums_of
+from cs336_data.sentences import ends_sentence
+from cs336_data.text import SPACE, Texts, character_classes, offsets_of, sums_of
 
 LINE_ENDINGS = '.?!"'
 LONGEST_WORD = 1000
@@ -34,18 +35,28 @@ class Cleaned:
     curly_bracket: Mask
 
 
-def clean(texts: Texts, *, line_words: int = 5, line_endings: str = LINE_ENDINGS) -> Cleaned:
-    """Keep the lines that read as sentences. With no `line_endings`, a line may end in anything but `...`."""
+def clean(
+    texts: Texts, *, line_words: int = 5, line_endings: str = LINE_ENDINGS, foreign: Mask | None = None
+) -> Cleaned:
+    """Keep the lines that read as sentences. With no `line_endings`, a line may end in anything.
+
+    In the `foreign` texts, words and the ends of sentences are also those of other scripts.
+    """
     lines, offsets = texts.lines()
     lines = lines.strip()
+    adapted = np.zeros(len(lines), np.bool_) if foreign is None else np.repeat(foreign, np.diff(offsets))
     # Most of a web page is menus, and this spares reading them. A citation mark may hide the real ending.
     hopeful = lines.ends_with(line_endings + "]") if line_endings else lines.sizes > 0
-    lines, offsets = lines.take(hopeful), offsets_of(hopeful)[offsets]
+    hopeful |= adapted
+    lines, offsets, adapted = lines.take(hopeful), offsets_of(hopeful)[offsets], adapted[hopeful]
 
     lines, keep = _trimmed(lines, line_words)
-    keep &= ~lines.ends_with(["..."])
+    ending = lines.ends_with(line_endings)
+    if adapted.any():
+        keep[adapted] = (others := lines.take(adapted)).words.counts >= line_words
+        ending[adapted] |= ends_sentence(others)
     if line_endings:
-        keep &= lines.ends_with(line_endings)
+        keep &= ending & ~lines.ends_with(["..."])
 
     found = np.zeros(len(lines), np.int64)
     _find_phrases(lines.data, lines.starts, lines.ends, *_phrase_tables(), found)
@@ -63,13 +74,6 @@ def _trimmed(lines: Texts, line_words: int) -> tuple[Texts, Mask]:
     data, ends = np.empty(lines.sizes.sum(), np.uint8), np.zeros(len(lines) + 1, np.int64)
     _trim_lines(lines.data, lines.starts, lines.ends, character_classes(), line_words, data, ends, keep)
     return Texts.packed(data, ends), keep
-
-
-def count_sentences(texts: Texts) -> Ints:
-    """A sentence ends with its line, or at `.?!` and a space, unless lower case follows or it ends `Mr.` or `J.`."""
-    counts = np.empty(len(texts), np.int64)
-    _count_sentences(texts.data, texts.starts, texts.ends, counts)
-    return counts
 
 
 @inline
@@ -185,23 +189,3 @@ def _trim_lines(
             space = classes[point] == SPACE
             words, after_space = words + (after_space and not space), space
         keep[line] = words >= line_words and not _has_long_word(data, starts[line], end, classes)
-
-
-@kernel
-def _count_sentences(data: Bytes, starts: Ints, ends: Ints, counts: Ints) -> None:
-    # Arithmetic on neighbouring bytes, with no branch, so that the compiler handles many bytes at once.
-    for text in range(len(starts)):
-        page = data[starts[text] : ends[text]]
-        count = np.int32(len(page) > 0 and page[len(page) - 1] != NEWLINE)
-        for at in range(len(page) - 1):
-            count = np.int32(count + ((page[at] != NEWLINE) & (page[at + 1] == NEWLINE)))
-        for at in range(len(page) - 5):
-            third, second, first, mark = page[at], page[at + 1], page[at + 2], page[at + 3]
-            ends_sentence = (mark == 0x2E) | (mark == 0x3F) | (mark == 0x21)
-            ends_sentence |= (mark == 0x22) & ((first == 0x2E) | (first == 0x3F) | (first == 0x21))
-            initial = (first >= 0x41) & (first <= 0x5A) & (second <= 0x2E)
-            title = (second >= 0x41) & (second <= 0x5A) & (third <= 0x20) & (first >= 0x72) & (first <= 0x74)
-            lower_follows = (page[at + 5] >= 0x61) & (page[at + 5] <= 0x7A)
-            ends_sentence &= (page[at + 4] == 0x20) & ~(lower_follows | (mark == 0x2E) & (initial | title))
-            count = np.int32(count + ends_sentence)
-        counts[text] = count

@@ -60,7 +60,7 @@ def deduplicate_documents(
     seed: int = 0,
 ) -> list[Path]:
     """Copy into the folder one file, drawn by the seed, of each cluster of near-duplicates. Returns the copies."""
-    hasher = MinHasher(hashes=hashes, bands=bands, ngram=ngram, seed=seed)
+    hasher = MinHasher(hashes=hashes, bands=bands, ngram=ngram, seed=seed, spaces_only=True)
     if not 0 <= threshold <= 1:
         raise UsageError(f"the Jaccard threshold is {threshold}, and must be from 0 to 1")
     paths = sorted(_checked(input_files, Path(output_directory)), key=lambda path: path.name)

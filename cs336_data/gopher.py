@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cs336_data.core.kernels import Bytes, Hashes, Ints, Mask, inline, kernel
-from cs336_data.text import Texts, share, sums_of
+from cs336_data.text import Texts, Words, share, sums_of
 
-WordSplitter = Literal["whitespace", "nltk"]
+WordSplitter = Literal["any-script", "whitespace", "nltk"]
 
 MIN_WORDS, MAX_WORDS = 50, 100_000
 MIN_WORD_LENGTH, MAX_WORD_LENGTH = 3.0, 10.0
@@ -36,11 +36,11 @@ def passes_gopher(text: str, *, words: WordSplitter = "whitespace") -> bool:
 
 
 def measure_basics(
-    texts: Texts, *, words: WordSplitter = "whitespace", stop_words: Sequence[str] = ()
+    texts: Texts, *, words: WordSplitter = "any-script", stop_words: Sequence[str] = ()
 ) -> dict[str, NDArray[Any]]:
     """What the rules on words and on lines look at. Blank lines are not counted."""
-    split = (_with_nltk_spacing(texts) if words == "nltk" else texts).words
-    counts = split.last - split.first
+    split = split_words(texts, words)
+    counts = split.counts
     characters, with_letter = np.empty((2, len(texts)), np.int64)
     spellings = _spellings(tuple(stop_words))
     seen = np.zeros((len(texts), len(spellings)), np.bool_)
@@ -50,6 +50,7 @@ def measure_basics(
         split.hashes,
         split.characters,
         split.has_letter,
+        split.weights,
         spellings,
         characters,
         with_letter,
@@ -61,7 +62,7 @@ def measure_basics(
     return {
         "words": counts,
         "word_length": share(characters, counts),
-        "letter_words": share(with_letter, counts),
+        "letter_words": share(with_letter, split.totals),
         "stop_words": seen.reshape(len(texts), len(spellings) // 3, 3).any(axis=2).sum(axis=1),
         "ellipsis_lines": share(sums_of(lines.ends_with(ELLIPSES), offsets), line_counts),
         "bullet_lines": share(sums_of(lines.starts_with(BULLETS), offsets), line_counts),
@@ -69,7 +70,7 @@ def measure_basics(
 
 
 def measure(
-    texts: Texts, *, words: WordSplitter = "whitespace", stop_words: Sequence[str] = STOP_WORDS
+    texts: Texts, *, words: WordSplitter = "any-script", stop_words: Sequence[str] = STOP_WORDS
 ) -> dict[str, NDArray[Any]]:
     """Everything that the paper's quality rules look at, for each text."""
     values = measure_basics(texts, words=words, stop_words=stop_words)
@@ -78,11 +79,18 @@ def measure(
     return values | {"hash_signs": share(signs, values["words"]), "ellipses": share(ellipses, values["words"])}
 
 
+def split_words(texts: Texts, words: WordSplitter) -> Words:
+    if words == "any-script":
+        return texts.words
+    return (_with_nltk_spacing(texts) if words == "nltk" else texts).split(spaces_only=True)
+
+
 @cache
 def _spellings(stop_words: tuple[str, ...]) -> Hashes:
     """The hashes of each word in lower case, with a capital, and in capitals."""
     words = dict.fromkeys(" ".join(stop_words).lower().replace(",", " ").split())
-    return Texts.of(spelling for word in words for spelling in (word, word.capitalize(), word.upper())).words.hashes
+    spellings = Texts.of(spelling for word in words for spelling in (word, word.capitalize(), word.upper()))
+    return spellings.split(spaces_only=True).hashes
 
 
 def _with_nltk_spacing(texts: Texts) -> Texts:
@@ -98,6 +106,7 @@ def _tally_words(
     hashes: Hashes,
     lengths: NDArray[np.int32],
     has_letter: Mask,
+    weights: Bytes,
     spellings: Hashes,
     characters: Ints,
     with_letter: Ints,
@@ -105,11 +114,11 @@ def _tally_words(
 ) -> None:
     for text in range(len(first)):
         own = slice(first[text], last[text])
-        own_hashes, own_lengths, own_letters = hashes[own], lengths[own], has_letter[own]
+        own_hashes, own_lengths, own_letters, own_weights = hashes[own], lengths[own], has_letter[own], weights[own]
         total, letters = 0, 0
         for word in range(len(own_hashes)):
             total += own_lengths[word]
-            letters += own_letters[word]
+            letters += own_letters[word] * np.int64(own_weights[word])
         characters[text], with_letter[text] = total, letters
         for spelling in range(len(spellings)):
             matches, wanted = 0, spellings[spelling]

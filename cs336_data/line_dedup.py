@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.c4 import count_sentences
 from cs336_data.core.kernels import (
     HIGH_BITS,
     ODD,
@@ -22,6 +21,7 @@ from cs336_data.core.kernels import (
     mix,
 )
 from cs336_data.normalise import FOLDED_POINTS, characters_below, code_points
+from cs336_data.sentences import count_sentences
 from cs336_data.text import Texts, sums_of
 
 SIZE_BITS = 24
@@ -58,7 +58,7 @@ def shorten(texts: Texts, lost: Mask, last_copy: Mask, has_duplicates: Mask) -> 
     final, removed = lines.join_lines(offsets, keep), sums_of(~keep, offsets)
     may_go = (removed > 0) & ~has_duplicates & (sums_of(last_copy, offsets) == 0)
     checked, (sentences, words) = final.take(may_go), np.zeros((2, len(texts)), np.int64)
-    sentences[may_go], words[may_go] = count_sentences(checked), checked.words.last - checked.words.first
+    sentences[may_go], words[may_go] = count_sentences(checked), checked.words.counts
     return Shortened(final, keep, removed, sentences, words, may_go)
 
 

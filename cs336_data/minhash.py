@@ -16,6 +16,7 @@ from cs336_data.core.groups import repeated
 from cs336_data.core.kernels import Floats, Hashes, Ints, inline, kernel, mix, seeded
 from cs336_data.normalise import ngrams, normalised_words
 from cs336_data.text import Texts, offsets_of
+from cs336_data.words import WORD_WEIGHT
 
 Uint32s = NDArray[np.uint32]
 LEADERS, CROWD_LEADERS = 8, 2
@@ -31,6 +32,8 @@ class MinHasher:
     bands: int
     ngram: int
     seed: int = 0
+    spaces_only: bool = False
+    """Split words at spaces alone, as the assignment does."""
 
     def __post_init__(self) -> None:
         if min(self.hashes, self.bands, self.ngram) < 1:
@@ -40,12 +43,13 @@ class MinHasher:
 
     def shingles(self, texts: Texts) -> tuple[Hashes, Ints]:
         """Each text's normalised word n-grams, and offsets by text."""
-        words, offsets = normalised_words(texts)
+        words, offsets, weights = normalised_words(texts, spaces_only=self.spaces_only)
         counts = np.diff(offsets)
         if (wordless := counts == 0).any():  # Such a text resembles only its own copies.
             words = np.insert(words, offsets[:-1][wordless], texts.take(wordless).hashes())
+            weights = np.insert(weights, offsets[:-1][wordless], WORD_WEIGHT)
             offsets = offsets_of(counts + wordless)
-        return ngrams(words, offsets, self.ngram)
+        return ngrams(words, offsets, weights, self.ngram)
 
     def shingle_sets(self, texts: Texts) -> Iterator[Hashes]:
         """Each text's distinct shingles, sorted, as `jaccard` takes them."""

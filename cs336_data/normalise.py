@@ -1,7 +1,7 @@
 """Words that ignore case, accents, punctuation and spacing, and n-grams of them.
 
-`normalised_words` splits at spaces alone, as the assignment's MinHash does. `folded_words` also splits at punctuation,
-and takes each character of a script without spaces as a word of its own.
+Both kinds are the pieces and weights of `cs336_data.words`. `normalised_words` drops punctuation, as the assignment's
+MinHash does, and `folded_words` splits at it.
 """
 
 import html
@@ -10,22 +10,16 @@ import string
 import unicodedata
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
-from cs336_data.core.kernels import ODD, Bytes, Hashes, Ints, Mask, byte_at, decode, kernel, mix
-from cs336_data.text import SPACE, Texts, character_classes, offsets_of
+from cs336_data.core.kernels import ODD, Bytes, Hashes, Ints, Mask, byte_at, decode, inline, kernel, mix
+from cs336_data.text import SPACE, Texts, character_classes
+from cs336_data.words import FIRST_UNSPACED, WORD_WEIGHT, character_weights, starts_piece
 
 # Later planes have no case or punctuation, so their code points stand for themselves.
 FOLDED_POINTS = 0x20000
-# What a word counts for. A character of a script without spaces counts for part of one, by their usual length.
-WORD_WEIGHT = 6
-UNSPACED_WEIGHTS = {
-    4: [(0x3005, 0x3007), (0x3400, 0x9FFF), (0xA000, 0xA48F), (0xF900, 0xFAFF), (0x20000, 0x323AF)],  # Han, Yi.
-    3: [(0x3040, 0x312F), (0x31A0, 0x31FF), (0xFF66, 0xFF9F)],  # Kana, Bopomofo.
-    # Thai, Lao, Tibetan, Burmese, Khmer, the Tai scripts, Balinese and Javanese.
-    2: [(0xE00, 0x109F), (0x1780, 0x17FF), (0x1950, 0x19FF), (0x1A20, 0x1AAF), (0x1B00, 0x1B7F), (0xA980, 0xAADF)],
-}
 MOST_GROWTH = 11  # In bytes, of the longest spelling: U+FDFA, a whole Arabic phrase.
 IGNORED, SEPARATOR = 0, 1  # In the table of weights, beside the weights themselves.
 MARKUP = re.compile(
@@ -78,21 +72,20 @@ def folded_words(texts: Texts) -> FoldedWords:
     )
 
 
-def normalised_words(texts: Texts) -> tuple[Hashes, Ints]:
-    """The hash of every word, and offsets by text. `well-known` is one word."""
+def normalised_words(texts: Texts, *, spaces_only: bool = False) -> tuple[Hashes, Ints, Bytes]:
+    """The hash of every word or piece, offsets by text, and the weights. `well-known` is one word."""
     hashes = np.empty(texts.sizes.sum() // 2 + len(texts) + 1, np.uint64)
-    offsets = np.zeros(len(texts) + 1, np.int64)
-    _hash_words(texts.data, texts.starts, texts.ends, *_fold_tables(), hashes, offsets)
-    return hashes[: offsets[-1]], offsets
+    offsets, weights = np.zeros(len(texts) + 1, np.int64), np.full(len(hashes), WORD_WEIGHT, np.uint8)
+    tables = *_fold_tables(), character_weights(spaces_only=spaces_only)
+    _hash_words(texts.data, texts.starts, texts.ends, *tables, hashes, offsets, weights)
+    return hashes[: offsets[-1]], offsets, weights[: offsets[-1]]
 
 
-def ngrams(words: Hashes, offsets: Ints, n: int) -> tuple[Hashes, Ints]:
+def ngrams(words: Hashes, offsets: Ints, weights: Bytes, n: int) -> tuple[Hashes, Ints]:
     """The hash of every run of `n` words, and offsets by text. A shorter text gives one run, unless it is empty."""
-    counts = np.diff(offsets)
-    gram_offsets = offsets_of(np.maximum(counts - n + 1, counts > 0))
-    grams = np.empty(gram_offsets[-1], np.uint64)
-    _hash_ngrams(words, offsets, n, grams, gram_offsets)
-    return grams, gram_offsets
+    grams, gram_offsets = np.empty(len(words), np.uint64), np.zeros(len(offsets), np.int64)
+    _hash_ngrams(words, offsets, weights, n, grams, gram_offsets)
+    return grams[: gram_offsets[-1]], gram_offsets
 
 
 def code_points(text: str) -> Ints:
@@ -138,10 +131,7 @@ def _spelling_tables() -> tuple[Bytes, Ints, Bytes]:
     own = weights[:FOLDED_POINTS]
     own[np.isin(categories.astype("S1"), [b"L", b"M", b"N"])] = WORD_WEIGHT
     weights[FOLDED_POINTS:0x323B0] = WORD_WEIGHT
-    for weight, blocks in UNSPACED_WEIGHTS.items():
-        for first, last in blocks:
-            block = weights[first : last + 1]
-            block[block == WORD_WEIGHT] = weight
+    np.copyto(weights, character_weights(), where=(weights == WORD_WEIGHT) & (character_weights() > 0))
     own[0x2B9:0x2C0] = SEPARATOR  # Apostrophes that Unicode calls letters.
     own[(categories == b"Cf") | (np.frombuffer(bytes(map(unicodedata.combining, characters)), np.uint8) > 0)] = IGNORED
     own[0xFE00:0xFE10] = own[[0x34F, 0x640, 0xFF9E, 0xFF9F]] = IGNORED  # Variation selectors, and other decoration.
@@ -205,21 +195,41 @@ def _fold_words(
 
 @kernel
 def _hash_words(
-    data: Bytes, starts: Ints, ends: Ints, factors: Hashes, terms: Hashes, splits: Mask, hashes: Hashes, offsets: Ints
+    data: Bytes,
+    starts: Ints,
+    ends: Ints,
+    factors: Hashes,
+    terms: Hashes,
+    splits: Mask,
+    table: Bytes,
+    hashes: Hashes,
+    offsets: Ints,
+    weights: Bytes,
 ) -> None:
-    # Every character stores the hash so far and a space moves on, which leaves the CPU no branch to mispredict.
     count = np.uint64(0)
     for text in range(len(starts)):
         at, end, state = starts[text], ends[text], np.uint64(0)
         while at < end:
             signed, at = decode(data, at)
-            point = np.uint64(signed)
-            if signed < FOLDED_POINTS:
+            if signed >= FIRST_UNSPACED and starts_piece(WORD_WEIGHT, byte_at(table, signed)):
+                hashes[count] = state
+                count += np.uint64(state != 0)
+                weights[count], state = table[signed], _with_character(np.uint64(0), signed, factors, terms)
+                while at < end:
+                    signed, after = decode(data, at)
+                    if table[signed] or (signed < FOLDED_POINTS and splits[signed]):
+                        break
+                    state, at = _with_character(state, signed, factors, terms), after
+                hashes[count] = state
+                count, state = count + np.uint64(1), np.uint64(0)
+            elif signed < FOLDED_POINTS:
+                # Every character stores the hash so far and a space moves on, which leaves no branch to mispredict.
+                point = np.uint64(signed)
                 hashes[count] = state
                 count += np.uint64(splits[point] & (state != 0))
                 state = (state * factors[point] + terms[point]) & (np.uint64(splits[point]) - np.uint64(1))
             else:
-                state = state * ODD + mix(point)
+                state = _with_character(state, signed, factors, terms)
         hashes[count] = state
         count += np.uint64(state != 0)
         offsets[text + 1] = count
@@ -227,15 +237,43 @@ def _hash_words(
         hashes[word] = mix(hashes[word])
 
 
+@inline
+def _with_character(state: Any, point: int, factors: Hashes, terms: Hashes) -> Any:
+    return state * factors[point] + terms[point] if point < FOLDED_POINTS else state * ODD + mix(np.uint64(point))
+
+
 @kernel
-def _hash_ngrams(words: Hashes, offsets: Ints, n: int, grams: Hashes, gram_offsets: Ints) -> None:
+def _hash_ngrams(words: Hashes, offsets: Ints, weights: Bytes, n: int, grams: Hashes, gram_offsets: Ints) -> None:
     for text in range(len(offsets) - 1):
-        own, out = words[offsets[text] : offsets[text + 1]], grams[gram_offsets[text] : gram_offsets[text + 1]]
-        size, state, oldest = min(n, len(own)), np.uint64(0), np.uint64(1)
-        for word in range(size - 1):
-            state, oldest = state * ODD + own[word], oldest * ODD
-        newest = own[size - 1 :]
-        for gram in range(len(out)):
-            state = state * ODD + newest[gram]
-            out[gram] = mix(state)
-            state -= own[gram] * oldest
+        own, own_weights = words[offsets[text] : offsets[text + 1]], weights[offsets[text] : offsets[text + 1]]
+        out, lightest = grams[gram_offsets[text] :], np.uint8(WORD_WEIGHT)
+        for word in range(len(own)):
+            lightest = min(lightest, own_weights[word])
+        count = _roll(own, n, out) if lightest == WORD_WEIGHT else _weigh_out(own, own_weights, n, out)
+        gram_offsets[text + 1] = gram_offsets[text] + count
+
+
+@inline
+def _roll(words: Hashes, n: int, out: Hashes) -> int:
+    """The quick way, for whole words. It gives the same hashes as `_weigh_out`."""
+    size, state, oldest = min(n, len(words)), np.uint64(0), np.uint64(1)
+    for word in range(size - 1):
+        state, oldest = state * ODD + words[word], oldest * ODD
+    newest = words[max(size - 1, 0) :]
+    for gram in range(len(newest)):
+        state = state * ODD + newest[gram]
+        out[gram] = mix(state)
+        state -= words[gram] * oldest
+    return len(newest)
+
+
+@inline
+def _weigh_out(words: Hashes, weights: Bytes, n: int, out: Hashes) -> int:
+    for first in range(len(words)):
+        state, weight, word = np.uint64(0), 0, first
+        while weight < n * WORD_WEIGHT and word < len(words):
+            state, weight, word = state * ODD + words[word], weight + byte_at(weights, word), word + 1
+        if first and weight < n * WORD_WEIGHT:
+            return first
+        out[first] = mix(state)
+    return len(words)

@@ -5,11 +5,14 @@ count as duplicates, and of n-grams only whole ones that do not overlap, which i
 Blank lines separate paragraphs and are never duplicates.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.core.kernels import ODD, Floats, Hashes, Ints, inline, kernel, mix
+from cs336_data.core.kernels import ODD, Bytes, Floats, Hashes, Ints, inline, kernel, mix
 from cs336_data.text import Texts, share
+from cs336_data.words import WORD_WEIGHT
 
 LONGEST_TOP_GRAM, LONGEST_GRAM = 4, 10
 NAMES = (
@@ -30,13 +33,15 @@ def measure(texts: Texts) -> dict[str, Floats]:
     lines, line_offsets = texts.lines()
     longest = int((words.last - words.first).max(initial=0)) + 1
     found = np.zeros((len(texts), len(NAMES)))
-    scratch = np.empty(longest, np.uint64), np.empty((4, longest), np.int32), np.empty(8 * longest + 16, np.int32)
+    scratch = np.empty(longest, np.uint64), np.empty((6, longest), np.int32), np.empty(8 * longest + 16, np.int32)
     _measure(
         words.first,
         words.last,
+        words.totals,
         words.starts,
         words.hashes,
         words.characters,
+        words.weights,
         lines.ends,
         line_offsets,
         *scratch,
@@ -83,13 +88,37 @@ def _hash_blocks(starts: Ints, hashes: Hashes, line_ends: Ints, paragraphs: bool
     return count
 
 
+@inline
+def _extended(key: Any, end: int, weight: int, hashes: Hashes, heft: Int32s) -> tuple[Any, int]:
+    """An n-gram's key and end, once it reaches a weight that is counted from the start of the text."""
+    while heft[end] < weight:
+        key, end = (key + hashes[end]) * ODD, end + 1
+    return key, end
+
+
+@inline
+def _first_pairs(hashes: Hashes, weights: Bytes, heft: Int32s, keys: Hashes, places: Int32s, reaches: Int32s) -> int:
+    """For a text with parts of words: the weight before each piece, and each 2-gram's key, start and end."""
+    heft[0], count = 0, 0
+    for piece in range(len(hashes)):
+        heft[piece + 1] = heft[piece] + weights[piece]
+    for piece in range(len(hashes)):
+        weight = heft[piece] + 2 * WORD_WEIGHT
+        if weight <= heft[len(hashes)]:
+            keys[piece], reaches[piece] = _extended(np.uint64(0), piece, weight, hashes, heft)
+            places[piece], count = piece, piece + 1
+    return count
+
+
 @kernel
 def _measure(
     first: Ints,
     last: Ints,
+    totals: Ints,
     word_starts: Ints,
     word_hashes: Hashes,
     lengths: Int32s,
+    word_weights: Bytes,
     line_ends: Ints,
     line_offsets: Ints,
     keys: Hashes,
@@ -99,6 +128,7 @@ def _measure(
 ) -> None:
     """A row of `NAMES` for each text: shares for those in `COUNTED`, and numbers of characters for the rest."""
     before, places, firsts, tallies = scratch[0], scratch[1], scratch[2], scratch[3]
+    reaches, heft = scratch[4], scratch[5]
     for text in range(len(first)):
         starts, hashes = word_starts[first[text] : last[text]], word_hashes[first[text] : last[text]]
         before[0] = 0  # Characters before each word.
@@ -117,22 +147,31 @@ def _measure(
             found[text, 2 * kind], found[text, 2 * kind + 1] = repeats / max(count, 1), characters
 
         # An n-gram can only repeat where its first n - 1 words do, so each round looks at far fewer places.
-        count = max(len(hashes) - 1, 0)
-        for word in range(count):
-            keys[word], places[word] = (hashes[word] * ODD + hashes[word + 1]) * ODD, word
+        count, whole = max(len(hashes) - 1, 0), totals[text] == WORD_WEIGHT * len(hashes)
+        if whole:
+            for word in range(count):
+                keys[word], places[word] = (hashes[word] * ODD + hashes[word + 1]) * ODD, word
+        else:
+            count = _first_pairs(hashes, word_weights[first[text] : last[text]], heft, keys, places, reaches)
         for n in range(2, LONGEST_GRAM + 1):
             _count_repeats(keys, count, table, firsts, tallies)
             best, characters, covered, repeated = 1, 0, 0, 0
             for item in range(count):
                 place = places[item]
+                end = place + n if whole else reaches[item]
                 if n <= LONGEST_TOP_GRAM:
                     if tallies[item] >= max(best, 2):
-                        size = tallies[item] * np.int64(before[place + n] - before[place])
+                        size = tallies[item] * np.int64(before[end] - before[place])
                         characters, best = max(size, characters * (tallies[item] == best)), tallies[item]
                 elif firsts[item] != item and place >= covered:
-                    characters += before[place + n] - before[place]
-                    covered = place + n
-                if place + n < len(hashes):
-                    keys[repeated], places[repeated] = (keys[item] + hashes[place + n]) * ODD, place
+                    characters += before[end] - before[place]
+                    covered = end
+                if whole and end < len(hashes):
+                    keys[repeated], places[repeated] = (keys[item] + hashes[end]) * ODD, place
+                    repeated += tallies[firsts[item]] > 1
+                elif not whole and heft[place] + (n + 1) * WORD_WEIGHT <= totals[text]:
+                    weight = heft[place] + (n + 1) * WORD_WEIGHT
+                    keys[repeated], reaches[repeated] = _extended(keys[item], end, weight, hashes, heft)
+                    places[repeated] = place
                     repeated += tallies[firsts[item]] > 1
             found[text, n + 2], count = characters, repeated

@@ -1,6 +1,6 @@
-"""Batches of text as bytes, and the project's one definition of a line and of a word.
+"""Batches of text as bytes, and their lines and words.
 
-A line ends at a line feed and nowhere else. Words are what `str.split()` gives.
+A line ends at a line feed and nowhere else. `cs336_data.words` says what a word is.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,6 +29,7 @@ from cs336_data.core.kernels import (
     kernel,
     mix,
 )
+from cs336_data.words import WORD_WEIGHT, character_weights, starts_piece
 
 NEWLINE = ord("\n")
 SPACE, LETTER = 1, 2
@@ -79,16 +80,24 @@ def character_classes() -> Bytes:
 
 @dataclass(frozen=True, eq=False)
 class Words:
-    """The words of a batch. Text `i` owns the words from `first[i]` up to `last[i]`."""
+    """The words of a batch, in pieces where a script has no spaces. Text `i` owns `first[i]` up to `last[i]`."""
 
     first: Ints
     last: Ints
+    totals: Ints
+    """Each text's weight."""
     starts: Ints
     """Byte offsets into the batch's `data`, as are `ends`."""
     ends: Ints
     hashes: Hashes
     characters: NDArray[np.int32]
     has_letter: Mask
+    weights: Bytes
+
+    @property
+    def counts(self) -> Ints:
+        """Words in each text."""
+        return -(-self.totals // WORD_WEIGHT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,7 +183,9 @@ class Texts:
     def take(self, which: Mask | Ints | slice) -> "Texts":
         taken = Texts(self.data, self.starts[which], self.ends[which])
         if words := self.__dict__.get("words"):
-            taken.__dict__["words"] = replace(words, first=words.first[which], last=words.last[which])
+            taken.__dict__["words"] = replace(
+                words, first=words.first[which], last=words.last[which], totals=words.totals[which]
+            )
         return taken
 
     def replaced(self, rows: Ints, new: "Texts") -> "Texts":
@@ -197,12 +208,17 @@ class Texts:
     @cached_property
     def words(self) -> Words:
         """Split once; every rule that looks at words shares the result."""
+        return self.split()
+
+    def split(self, *, spaces_only: bool = False) -> Words:
         # A word and the space after it take two bytes or more. Pages of memory left untouched cost nothing.
         room = int(self.sizes.sum()) // 2 + len(self) + 1
-        columns: list[Any] = [np.empty(room, kind) for kind in (np.int64, np.int64, np.uint64, np.int32, np.bool_)]
-        offsets = np.zeros(len(self) + 1, np.int64)
-        _split_words(self.data, self.starts, self.ends, character_classes(), offsets, *columns)
-        return Words(offsets[:-1], offsets[1:], *(column[: offsets[-1]] for column in columns))
+        kinds = np.int64, np.int64, np.uint64, np.int32, np.bool_, np.uint8
+        columns: list[Any] = [np.empty(room, kind) for kind in kinds]
+        offsets, totals = np.zeros(len(self) + 1, np.int64), np.empty(len(self), np.int64)
+        tables = character_classes(), character_weights(spaces_only=spaces_only)
+        _split_words(self.data, self.starts, self.ends, *tables, offsets, totals, *columns)
+        return Words(offsets[:-1], offsets[1:], totals, *(column[: offsets[-1]] for column in columns))
 
     def lines(self) -> tuple["Texts", Ints]:
         """Every line without its line feed, and offsets: text `i` owns lines `offsets[i]` up to `offsets[i + 1]`."""
@@ -248,16 +264,19 @@ def _split_words(
     starts: Ints,
     ends: Ints,
     classes: Bytes,
+    table: Bytes,
     offsets: Ints,
+    totals: Ints,
     word_starts: Ints,
     word_ends: Ints,
     hashes: Hashes,
     characters: NDArray[np.int32],
     has_letter: Mask,
+    weights: Bytes,
 ) -> None:
     count = np.uint64(0)
     for text in range(len(starts)):
-        at, end = starts[text], ends[text]
+        at, end, first, lacking = starts[text], ends[text], count, 0
         while at < end:
             # Most words are ASCII, start with a letter and end at a space. Those are passed eight bytes at a time.
             start, step = at, 8
@@ -267,19 +286,26 @@ def _split_words(
                 at += step
             stop = at = min(at, end)
             length, seen = stop - start, np.int64(classes[byte_at(data, start) & 0x7F])
+            weight = WORD_WEIGHT
             if length and seen == LETTER and at < end and byte_at(data, at) == 0x20:
                 at += 1
             else:
-                stop, at, length, seen = start, start, 0, np.int64(0)
+                stop, at, length, seen, held = start, start, 0, np.int64(0), 0
                 while at < end:
                     point, at = decode(data, at)
                     if classes[point] == SPACE:
                         break
-                    stop, length, seen = at, length + 1, seen | classes[point]
+                    if starts_piece(held, byte_at(table, point)):
+                        at = stop
+                        break
+                    stop, length, seen, held = at, length + 1, seen | classes[point], held or byte_at(table, point)
+                weight = held or WORD_WEIGHT
+                # Some vowels of Thai and its like are signs, and no letters to Unicode.
+                lacking, seen = lacking + WORD_WEIGHT - weight, seen | (weight < WORD_WEIGHT)
             word_starts[count], word_ends[count], hashes[count] = start, stop, _hash_word(data, start, stop)
-            characters[count], has_letter[count] = length, seen != 0
+            characters[count], has_letter[count], weights[count] = length, seen != 0, weight
             count += np.uint64(length > 0)
-        offsets[text + 1] = count
+        offsets[text + 1], totals[text] = count, np.int64(count - first) * WORD_WEIGHT - lacking
 
 
 @inline

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from cs336_data import c4
+from cs336_data.sentences import count_sentences
 from cs336_data.text import Texts
 from tests.random_text import PIECES, random_texts
 
@@ -17,7 +18,7 @@ def plain_clean(text, endings):
         if any(len(word) > 1000 for word in line.split()):
             continue
         line = re.sub(r"\[\d*\]|\[edit\]|\[citation needed\]", "", line)
-        if not line.endswith(tuple(endings) or "") or line.endswith("...") or len(line.split()) < 5:
+        if (endings and (not line.endswith(tuple(endings)) or line.endswith("..."))) or len(line.split()) < 5:
             continue
         lorem_ipsum |= "lorem ipsum" in line.lower()
         if "javascript" in line.lower():
@@ -48,4 +49,4 @@ def test_cleaning_matches_the_plain_rules(endings):
     ],
 )
 def test_sentences(text, count):
-    assert c4.count_sentences(Texts.of([text])).tolist() == [count]
+    assert count_sentences(Texts.of([text])).tolist() == [count]

@@ -7,7 +7,7 @@ from cs336_data import gopher, repetition
 from cs336_data.demo import article
 from cs336_data.text import Texts
 from tests.adapters import run_gopher_quality_filter
-from tests.random_text import random_texts
+from tests.random_text import grams_of, pieces_of, random_texts
 
 
 def ratio(part, whole):
@@ -29,7 +29,8 @@ def plain_quality(text):
 
 
 def plain_repetition(text):
-    words = text.split()
+    pieces = pieces_of(text)
+    words = [piece for piece, _ in pieces]
     total, shares = len(text), []
     lines = [" ".join(line.split()) for line in text.split("\n")]
     for blocks in (lines, re.split("\n\n+", "\n".join(lines).strip())):
@@ -37,7 +38,7 @@ def plain_repetition(text):
         later = [block for at, block in enumerate(blocks) if block in blocks[:at]]
         shares += [ratio(len(later), len(blocks)), ratio(sum(len("".join(block.split())) for block in later), total)]
     for n in range(2, 11):
-        grams = [tuple(words[at : at + n]) for at in range(len(words) - n + 1)]
+        grams = [tuple(words[start:end]) for start, end in grams_of(pieces, n)]
         if n <= 4:
             tops = [(count, count * len("".join(gram))) for gram, count in Counter(grams).items() if count > 1]
             shares.append(min(ratio(max(tops, default=(0, 0))[1], total), 1))
@@ -45,7 +46,7 @@ def plain_repetition(text):
             covered = set()
             for at, gram in enumerate(grams):
                 if gram in grams[:at] and at not in covered:
-                    covered.update(range(at, at + n))
+                    covered.update(range(at, at + len(gram)))
             shares.append(ratio(sum(len(words[at]) for at in covered), total))
     return dict(zip(repetition.NAMES, shares, strict=True))
 
@@ -56,11 +57,12 @@ def rows(columns):
 
 def test_gopher_measurements_match_the_plain_rules():
     texts = random_texts(1500)
-    assert rows(gopher.measure(Texts.of(texts))) == [plain_quality(text) for text in texts]
+    assert rows(gopher.measure(Texts.of(texts), words="whitespace")) == [plain_quality(text) for text in texts]
 
 
 def test_gopher_repetition_matches_the_plain_rules():
-    texts = random_texts(1500, pieces=["a ", "bé ", "ccc ", "a bé ccc a ", "\n", "\n\n", " \n", "\u2028"], longest=40)
+    texts = random_texts(700, pieces=["a ", "bé ", "ccc ", "a bé ccc a ", "\n", "\n\n", " \n", "\u2028"], longest=40)
+    texts += random_texts(300, pieces=["中文の", "中文のกก中中文", "ก", "中。", "\n", "a"], longest=20)
     found = repetition.measure(Texts.of(texts))
     assert rows(found) == [plain_repetition(text) for text in texts]
     assert all(column.any() for column in found.values())

@@ -7,9 +7,11 @@ from cs336_data.cli.summary import finish
 from cs336_data.core.assets import model_path
 from cs336_data.demo import article
 from cs336_data.job import run
-from tests.corpora import numbered, rows_of, write_jsonl
+from cs336_data.sentences import count_sentences, ends_sentence
+from cs336_data.text import Texts
+from tests.corpora import fates, numbered, rows_of, write_jsonl
 from tests.inspection import command
-from tests.translations import REPORTS
+from tests.translations import REPORTS, SENTENCES
 
 GERMAN = REPORTS["de"]
 
@@ -49,3 +51,32 @@ def test_a_model_or_a_list_of_ones_own_judges_every_language():
     own = {"quality.model": str(model_path("quality")), "quality.min_score": 1.0}, {"gopher.stop_words": ["le", "la"]}
     fates = [PageFilter("default", {"language.keep": {"de": 0.65}} | each)([GERMAN])["reason"] for each in own]
     assert [each[0].as_py() for each in fates] == ["min_score", "min_stop_words"]
+
+
+@pytest.mark.parametrize("c4", [False, True])
+@pytest.mark.parametrize("language", REPORTS)
+def test_naming_the_language_keeps_its_prose_whole_and_removes_a_repeated_phrase(language, c4):
+    report, phrase = REPORTS[language], SENTENCES[language][0]
+    page_filter = PageFilter("default", {"language.keep": {language: 0.65}, "c4.enabled": c4})
+    texts = page_filter([report, phrase * 200, phrase[:9] * 200, phrase])["text"].to_pylist()
+    assert texts == [report, None, None, None]
+
+
+def test_near_copies_are_found_in_every_script(tmp_path):
+    reports = [f"{report}\n{report[::-1]}" for report in REPORTS.values()]
+    pages = numbered([*reports, *(text[:70] + text[3] + text[71:] for text in reports)])
+    path, overrides = write_jsonl(tmp_path / "a.jsonl", pages), {"near_dedup.enabled": True}
+    found = list(fates(run(path, tmp_path / "out", recipe="mix", overrides=overrides, workers=1)).values())
+    assert [{*found[at :: len(reports)]} for at in range(len(reports))] == [
+        {(None, None), ("near_dedup", "threshold")}
+    ] * len(reports)
+
+
+def test_sentences_end_in_every_script():
+    for language, sentences in SENTENCES.items():
+        assert ends_sentence(Texts.of(sentences)).all()
+        if language != "th":
+            joined = ("" if language in ("zh", "ja") else " ").join(sentences)
+            assert count_sentences(Texts.of([joined, REPORTS[language]])).tolist() == [len(sentences)] * 2
+    assert count_sentences(Texts.of(["真的吗？！「是的。」好!走吧", "สวัสดี ลาก่อน "])).tolist() == [4, 2]
+    assert ends_sentence(Texts.of(["「是的。」", 'A "title"', "首页", ""])).tolist() == [True, False, False, False]

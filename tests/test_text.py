@@ -1,3 +1,4 @@
+import math
 import string
 import unicodedata
 
@@ -7,19 +8,29 @@ from cs336_data.core.groups import repeated
 from cs336_data.line_dedup import hash_lines
 from cs336_data.normalise import ngrams, normalised_words
 from cs336_data.text import Texts, slices_of
-from tests.random_text import random_texts, same_classes, split
+from tests.random_text import UNSPACED, grams_of, pieces_of, random_texts, same_classes, split
 
 TEXTS = random_texts(1500)
 
 
-def test_words_are_what_str_split_gives():
+def test_the_assignments_words_are_what_str_split_gives():
     texts = Texts.of(TEXTS)
-    words, expected = texts.words, [word for text in TEXTS for word in text.split()]
+    words, expected = texts.split(spaces_only=True), [word for text in TEXTS for word in text.split()]
     assert (words.last - words.first).tolist() == [len(text.split()) for text in TEXTS]
     assert Texts(texts.data, words.starts, words.ends).strings() == expected
     assert words.characters.tolist() == [len(word) for word in expected]
     assert words.has_letter.tolist() == [any(map(str.isalpha, word)) for word in expected]
     assert same_classes(expected, words.hashes)
+
+
+def test_a_character_of_a_script_without_spaces_is_part_of_a_word():
+    texts = Texts.of([*TEXTS, *random_texts(300, pieces=UNSPACED)])
+    words, expected = texts.words, [pieces_of(text) for text in texts.strings()]
+    pieces, weights = zip(*(each for own in expected for each in own), strict=True)
+    assert Texts(texts.data, words.starts, words.ends).strings() == list(pieces)
+    assert words.weights.tolist() == list(weights)
+    assert words.counts.tolist() == [math.ceil(sum(weight for _, weight in own) / 6) for own in expected]
+    assert Texts.of(["น้ำดี", "「你好」，world"]).words.has_letter.all()
 
 
 def test_a_line_ends_only_at_a_line_feed():
@@ -59,12 +70,21 @@ def plain_normalise(text):
 def test_normalised_words_and_their_ngrams():
     texts = [*TEXTS, "한국", unicodedata.normalize("NFD", "한국"), "STRASSE straße"]
     expected = [plain_normalise(text) for text in texts]
-    words, offsets = normalised_words(Texts.of(texts))
+    words, offsets, weights = normalised_words(Texts.of(texts), spaces_only=True)
     assert np.diff(offsets).tolist() == [len(own) for own in expected]
     assert same_classes([word for own in expected for word in own], words)
 
     grams = [[tuple(own[at : at + 3]) for at in range(max(len(own) - 2, bool(own)))] for own in expected]
-    hashes, offsets = ngrams(words, offsets, 3)
+    hashes, offsets = ngrams(words, offsets, weights, 3)
+    assert np.diff(offsets).tolist() == [len(own) for own in grams]
+    assert same_classes([gram for own in grams for gram in own], hashes)
+
+
+def test_an_ngram_is_as_many_pieces_as_weigh_n_words():
+    texts = random_texts(600, pieces=UNSPACED, longest=20)
+    pieces = [pieces_of(" ".join(plain_normalise(text))) for text in texts]
+    grams = [[tuple(own[start:end]) for start, end in grams_of(own, 3) or [(0, None)] * bool(own)] for own in pieces]
+    hashes, offsets = ngrams(*normalised_words(Texts.of(texts)), 3)
     assert np.diff(offsets).tolist() == [len(own) for own in grams]
     assert same_classes([gram for own in grams for gram in own], hashes)
 

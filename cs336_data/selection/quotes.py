@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from cs336_data.core.kernels import ODD, Bytes, Hashes, Ints, Mask, eight_bytes, inline, kernel, mix
-from cs336_data.normalise import WORD_WEIGHT, folded_words, ngrams, without_markup
+from cs336_data.normalise import folded_words, ngrams, without_markup
 from cs336_data.selection.examples import load_arrays, save_arrays
 from cs336_data.text import Texts, sums_of
+from cs336_data.words import WORD_WEIGHT
 
 RUN_WORDS, LEAST_WORDS = 13, 6
 # In a script without spaces, any quotation of this many characters holds a run, unless it is nearly all punctuation
@@ -47,7 +48,7 @@ class QuoteIndexer:
         """Protect a batch. Returns how many words each text has, and whether that is enough to look for it."""
         words = folded_words(without_markup(texts))
         # `2 + 2 = 4` is five words to a reader, and `2+2=4` is no fewer than three.
-        counts = np.maximum(sums_of(words.weights, words.offsets) // WORD_WEIGHT, texts.words.last - texts.words.first)
+        counts = np.maximum(sums_of(words.weights, words.offsets) // WORD_WEIGHT, texts.words.totals // WORD_WEIGHT)
         wanted = counts >= np.maximum(min_words, self._min_words)
         keys, rows = np.empty(len(words.weights), np.uint64), np.empty(len(words.weights), np.int64)
         columns = words.letters, words.bounds, words.offsets, words.weights, words.starts, words.ends
@@ -60,7 +61,7 @@ class QuoteIndexer:
                 runs[parts == number].tofile(file)
         sought = np.bincount(rows[:count], minlength=len(texts)) > 0
         # `8 + 8 / 2 + 2 =` has too few letters for a run, so its first words are looked for exactly as they stand.
-        spaced, folded = texts.words.last - texts.words.first, np.diff(words.offsets)
+        spaced, folded = texts.words.totals // WORD_WEIGHT, np.diff(words.offsets)
         formulas = wanted & ~sought & (spaced >= LEAST_WORDS) & (folded > 0) & (folded < spaced)
         grams, offsets = _verbatim_runs(texts.take(formulas).pack())
         self._formulas.append(np.rec.fromarrays([grams[offsets[:-1]], owners[formulas]], RUN))
@@ -106,7 +107,7 @@ class QuoteFinder:
 
 
 def _verbatim_runs(texts: Texts) -> tuple[Hashes, Ints]:
-    return ngrams(texts.words.hashes, np.append(0, texts.words.last), LEAST_WORDS)
+    return ngrams(texts.words.hashes, np.append(0, texts.words.last), texts.words.weights, LEAST_WORDS)
 
 
 @inline

@@ -2,6 +2,8 @@
 
 from cs336_data import c4
 from cs336_data.core.settings import Count
+from cs336_data.langid import ENGLISH
+from cs336_data.sentences import count_sentences
 from cs336_data.steps.base.page import Measured, Pages, PageStep
 from cs336_data.steps.base.step import Reason
 
@@ -26,7 +28,7 @@ class C4(PageStep):
     line_words: Count = 5
     """A line needs this many words."""
     line_endings: str = c4.LINE_ENDINGS
-    """A line must end in one of these characters. Empty allows any ending."""
+    """A line must end in one of these characters, or as its own language's sentences do. Empty allows any ending."""
     max_characters: Count = 190_000
     """Characters in the page before cleaning."""
     drop_lorem_ipsum: bool = True
@@ -37,11 +39,12 @@ class C4(PageStep):
     """Sentences after cleaning. Checked again after line dedup."""
 
     def measure(self, pages: Pages) -> Measured:
-        cleaned = c4.clean(pages.texts, line_words=self.line_words, line_endings=self.line_endings)
+        foreign = pages.language() != ENGLISH
+        cleaned = c4.clean(pages.texts, line_words=self.line_words, line_endings=self.line_endings, foreign=foreign)
         values = {
             "characters": pages.texts.characters(),
             "lorem_ipsum": cleaned.lorem_ipsum,
             "curly_bracket": cleaned.curly_bracket,
-            "sentences": c4.count_sentences(cleaned.texts),
+            "sentences": count_sentences(cleaned.texts),
         }
         return Measured(values, cleaned.texts)

@@ -11,8 +11,9 @@ class Gopher(PageStep):
     name = "gopher"
     rechecked = ("min_words",)
 
-    words: gopher.WordSplitter = "whitespace"
-    """How to split words: `whitespace`, or `nltk`, which counts punctuation as words and is far slower."""
+    words: gopher.WordSplitter = "any-script"
+    """How to split words. `any-script` is `whitespace`, except that a character of a script without spaces is part of
+    a word. `nltk` counts punctuation as words, and is far slower."""
     min_words: Count = gopher.MIN_WORDS
     """Words in the page. Checked again after line dedup."""
     max_words: Count = gopher.MAX_WORDS

@@ -1,10 +1,10 @@
 """The step that applies FineWeb's rules on lines (Penedo et al. 2024)."""
 
 from cs336_data.core.settings import Share
+from cs336_data.sentences import ends_sentence
 from cs336_data.steps.base.page import Measured, Pages, PageStep
 from cs336_data.text import share, sums_of
 
-SENTENCE_ENDS = ".?!\"'”’。？！।؟"
 SHORT_LINE = 30
 
 
@@ -27,7 +27,7 @@ class LineShape(PageStep):
         counts = sums_of(lengths > 0, offsets)
         return Measured(
             {
-                "punctuated": share(sums_of(lines.ends_with(SENTENCE_ENDS), offsets), counts),
+                "punctuated": share(sums_of(ends_sentence(lines), offsets), counts),
                 "short": share(sums_of((lengths > 0) & (lengths <= SHORT_LINE), offsets), counts),
             }
         )
