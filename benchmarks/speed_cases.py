@@ -49,6 +49,7 @@ def ours() -> Cases:
     from cs336_data import Texts, c4, gopher, pii, repetition
     from cs336_data.classifier import model_for
     from cs336_data.minhash import MinHasher
+    from cs336_data.sentences import count_sentences
     from cs336_data.tokenizer import load_tokenizer
 
     sys.path.insert(0, str(Path(__file__).parents[1]))
