@@ -19,7 +19,7 @@ TRIALS: list[dict[str, float]] = [
     {"gopher.min_words": 20},
     {"gopher.min_words": 300},
     {"quality.min_score": 0.5},
-    {"repetition.max_duplicate_10grams": 0.02, "c4.min_sentences": 10},
+    {"repetition.max_duplicate_10grams": 0.02, "gopher.min_words": 200},
     {"harm.max_run": 0.2},
 ]
 

@@ -1,3 +1,5 @@
+from .boilerplate import main_text as main_text
+from .boilerplate import main_texts as main_texts
 from .core.errors import DataError as DataError
 from .core.errors import UsageError as UsageError
 from .dedup_files import deduplicate_documents as deduplicate_documents

@@ -58,8 +58,7 @@ def clean(
     if line_endings:
         keep &= ending & ~lines.ends_with(["..."])
 
-    found = np.zeros(len(lines), np.int64)
-    _find_phrases(lines.data, lines.starts, lines.ends, *_phrase_tables(), found)
+    found = phrases_in(lines)
     lorem_ipsum = keep & (found & LOREM_IPSUM != 0)
     keep &= found & JAVASCRIPT == 0
     curly_bracket = keep & (lines.count(ord("{")) > 0)
@@ -67,6 +66,13 @@ def clean(
     return Cleaned(
         lines.join_lines(offsets, keep), sums_of(lorem_ipsum, offsets) > 0, sums_of(curly_bracket, offsets) > 0
     )
+
+
+def phrases_in(texts: Texts) -> Ints:
+    """The flags of the `PHRASES` that each text holds, in any case."""
+    found = np.zeros(len(texts), np.int64)
+    _find_phrases(texts.data, texts.starts, texts.ends, *_phrase_tables(), found)
+    return found
 
 
 def _trimmed(lines: Texts, line_words: int) -> tuple[Texts, Mask]:

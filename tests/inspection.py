@@ -40,8 +40,8 @@ def hostile_pages():
         (HOSTILE_URL, "\n".join([*lines, CONTACT_LINE, article(1)])),
         ("=HYPERLINK(1)", f"=1+1 {MARKUP} {TERMINAL}"),
         *((url, f"{CONTACT_LINE}\n{article(2)}") for url in CONTACT_URLS),
-        # No line ends as a sentence does, so cleaning leaves the harm filter nothing to see.
-        ("https://rude.example/", "\n".join(f"{line} -" for line in abuse().split("\n") if len(line) > 40)),
+        # The placeholder has it removed before the harm filter sees it.
+        ("https://rude.example/", f"Lorem ipsum. {abuse()}"),
     ]
 
 

@@ -80,7 +80,7 @@ def test_lengths_are_checked_again_after_line_dedup(tmp_path):
     shared, own = article(0), [article(number).split("\n")[0].partition(". ")[0] + "." for number in (1, 2)]
     path = write_wet(tmp_path / "a.wet.gz", numbered(f"{shared}\n{line}" for line in own))
     result = run(path, tmp_path / "out", overrides={"near_dedup.enabled": False})
-    assert Counter(fates(result).values()) == {(None, None): 1, ("line_dedup", "c4.min_sentences"): 1}
+    assert Counter(fates(result).values()) == {(None, None): 1, ("line_dedup", "gopher.min_words"): 1}
 
 
 def test_urls_and_domains_are_limited_across_files(tmp_path):

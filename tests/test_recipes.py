@@ -25,7 +25,7 @@ def is_secure(text, url):
 @pytest.mark.parametrize("name", [*built_in_recipes(), *EXAMPLES], ids=lambda name: Path(name).stem)
 def test_a_written_recipe_loads_as_itself(tmp_path, name):
     overrides = {"custom.mine.function": "a.py:b", "language.keep.fr": 0.4, "url.block": ['a"b\\\n', "é"]}
-    recipe = load_recipe(name, overrides)
+    recipe = load_recipe(name, overrides | {"url.enabled": True, "language.enabled": True})
     (tmp_path / "r.toml").write_text(to_toml(recipe))
     assert load_recipe(tmp_path / "r.toml") == recipe
     assert recipe.custom["mine"].max == math.inf

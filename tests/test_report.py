@@ -82,7 +82,7 @@ def test_sliders_agree_with_a_rerun(demo_run, visit, tmp_path, sample_pages):
     sampled = rerun(demo_run, tmp_path / "run", [f"output.sample_pages={sample_pages}"])
     page = visit(sampled.folder)
     page.click("#thresholds summary")
-    page.uncheck("[data-key='c4.drop_curly_bracket'] input")
+    page.uncheck("[data-key='main_text.drop_lorem_ipsum'] input")
     page.fill("[data-key='language.keep.en'] [type=number]", "0.5")
     words = sorted(row["gopher_words"] for row in rows_of(sampled) if row["step"] is None)
     page.fill("[data-key='gopher.min_words'] [type=number]", str(least := words[len(words) // 3]))
@@ -118,7 +118,7 @@ def test_hostile_text_stays_text_and_harmful_text_stays_folded(hostile_run, visi
 
     insult = max(abuse().split("\n")[-6:], key=len)[:30]
     assert insult not in shown and "rude.example/" not in shown
-    page.click("#pages button:text-is('c4')")
+    page.click("#pages button:text-is('main_text')")
     page.click(".harmful summary")
     page.wait_for_selector(".harmful >> text=rude.example/")
 

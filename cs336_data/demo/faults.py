@@ -35,8 +35,8 @@ def placeholder(story: Story) -> list[str]:
     return [*story.paragraphs()[:2], "Lorem ipsum dolor sit amet, the rest of the story goes here."]
 
 
-def code(story: Story) -> list[str]:
-    return [*story.paragraphs()[:2], 'Paste function show() { return "open"; } into the box and save it.']
+def login_wall(story: Story) -> list[str]:
+    return ["Members only", "Please sign in to read this story.", "Email", "Password", "Forgot your password?"]
 
 
 def long_words(story: Story) -> list[str]:
@@ -97,7 +97,7 @@ FAULTS: tuple[tuple[Callable[[Story], list[str]], int], ...] = (
     (one_sentence, 10),
     (few_words, 12),
     (placeholder, 5),
-    (code, 7),
+    (login_wall, 7),
     (long_words, 3),
     (hashtags, 4),
     (trailing_off, 4),

@@ -26,6 +26,7 @@ from cs336_data.steps.harm import Harm
 from cs336_data.steps.keep_best import KeepBest
 from cs336_data.steps.language import Language, LanguageHeader
 from cs336_data.steps.line_shape import LineShape
+from cs336_data.steps.main_text import MainText
 from cs336_data.steps.pii import Pii
 from cs336_data.steps.quality import Quality
 from cs336_data.steps.select.step import Select
@@ -55,6 +56,7 @@ class Recipe(Settings):
     input: ReadOptions = Field(default_factory=ReadOptions)
     url: UrlLists = Field(default_factory=UrlLists)
     language_header: LanguageHeader = Field(default_factory=LanguageHeader)
+    main_text: MainText = Field(default_factory=MainText)
     c4: C4 = Field(default_factory=C4)
     language: Language = Field(default_factory=Language)
     gopher: Gopher = Field(default_factory=Gopher)

@@ -2,10 +2,12 @@
 
 import difflib
 import inspect
+import logging
 import re
 import textwrap
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +17,14 @@ from pydantic import ValidationError
 from cs336_data.core.errors import UsageError
 from cs336_data.core.settings import Settings
 from cs336_data.formats import read_text
+from cs336_data.pipeline.migration import upgraded
 from cs336_data.pipeline.recipe import Recipe
+from cs336_data.steps.base.step import Step
 from cs336_data.steps.custom.section import Custom
 
 BUILT_IN = Path(__file__).with_name("recipes")
+Source = tuple[str, dict[str, Any]]
+"""Where some settings were given, and those settings."""
 
 
 def built_in_recipes() -> list[str]:
@@ -26,11 +32,20 @@ def built_in_recipes() -> list[str]:
 
 
 def load_recipe(recipe: str | Path | Recipe = "default", overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """A built-in recipe by name, or a file. `overrides` sets values by dotted key, such as `{"c4.enabled": False}`."""
-    if not isinstance(recipe, Recipe):
-        recipe = _validate(_read(str(recipe), Path(), ()), str(recipe))
-    settings = recipe.model_dump()
-    for key, value in (overrides or {}).items():
+    """A built-in recipe by name, or a file. `overrides` sets values by dotted key, such as `{"pii.enabled": False}`."""
+    if isinstance(recipe, Recipe):
+        sources = [("recipe", recipe.model_dump(exclude_unset=True))]
+    else:
+        sources = _read(str(recipe), Path(), ())
+        recipe = _validate(reduce(_merged, (settings for _, settings in sources)), str(recipe))
+    if overrides:
+        recipe = _validate(_overridden(recipe.model_dump(), overrides), "override")
+    _check_steps_that_are_off(recipe, [*sources, ("override", dict(overrides or {}))])
+    return recipe
+
+
+def _overridden(settings: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    for key, value in overrides.items():
         *sections, setting = key.split(".")
         table = settings
         for section in sections:
@@ -43,7 +58,27 @@ def load_recipe(recipe: str | Path | Recipe = "default", overrides: Mapping[str,
         table[setting] = (
             [str(value)] if isinstance(current, list | tuple) and isinstance(value, str | Path | int) else value
         )
-    return _validate(settings, "override") if overrides else recipe
+    return settings
+
+
+def _check_steps_that_are_off(recipe: Recipe, sources: Sequence[Source]) -> None:
+    """A setting for a step that is off is refused, unless it comes before whatever turned the step off.
+
+    A source that itself turns the step off may list its settings, as a run's recipe.toml does. A changed one is named.
+    """
+    off = {name: step for name, step in recipe if isinstance(step, Step) and not step.enabled}
+    for name, step in off.items():
+        for origin, settings in reversed(sources):
+            given = [key.split(".")[1] for key in flatten(settings) if key.startswith(f"{name}.")]
+            advice = f"has no effect, because the {name} step is off. Set {name}.enabled=true, or leave it out"
+            if "enabled" in given:
+                usual = type(step)()
+                for setting in (each for each in given if each != "enabled" and origin != "recipe"):
+                    if getattr(step, setting) != getattr(usual, setting):
+                        logging.getLogger(__name__).warning(f"Warning: {origin}: {name}.{setting} {advice}")
+                break
+            if given:
+                raise UsageError(f"{origin}: {name}.{given[0]} {advice}")
 
 
 def parse_override(assignment: str) -> tuple[str, Any]:
@@ -90,23 +125,27 @@ def _comment(text: str | None) -> list[str]:
     return textwrap.wrap(" ".join((text or "").split()), 110, initial_indent="# ", subsequent_indent="# ")
 
 
-def _read(name: str, folder: Path, seen: tuple[Path, ...]) -> dict[str, Any]:
+def _read(name: str, folder: Path, seen: tuple[Path, ...]) -> list[Source]:
+    """The recipes that this one extends, and then itself."""
     path = BUILT_IN / f"{name}.toml" if name in built_in_recipes() else (folder / Path(name).expanduser()).resolve()
     if not path.is_file():
         raise UsageError(f"{name}: no such recipe file. The built-in recipes are {', '.join(built_in_recipes())}")
     if path in seen:
         raise UsageError(f"{path}: this recipe extends itself")
     try:
-        settings = tomllib.loads(read_text(path))
+        settings = upgraded(tomllib.loads(read_text(path)), str(path))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path}: not valid TOML: {error}") from error
-    if "extends" not in settings:
-        return settings
-    base = _read(str(settings.pop("extends")), path.parent, (*seen, path))
-    for key, value in settings.items():
-        # Sections merge. A table that is itself one setting, such as language.keep, is replaced whole.
-        base[key] = base[key] | value if isinstance(value, dict) and isinstance(base.get(key), dict) else value
-    return base
+    bases = _read(str(settings.pop("extends")), path.parent, (*seen, path)) if "extends" in settings else []
+    return [*bases, (name, settings)]
+
+
+def _merged(base: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """Sections merge. A table that is itself one setting, such as language.keep, is replaced whole."""
+    return base | {
+        key: base[key] | value if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        for key, value in settings.items()
+    }
 
 
 def _validate(settings: dict[str, Any], origin: str) -> Recipe:

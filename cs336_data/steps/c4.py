@@ -1,4 +1,4 @@
-"""The step that cuts a page down to its prose."""
+"""The step that applies C4's cleaning rules."""
 
 from cs336_data import c4
 from cs336_data.core.settings import Count
@@ -9,7 +9,8 @@ from cs336_data.steps.base.step import Reason
 
 
 class C4(PageStep):
-    """Keep only lines that read as sentences, as C4 did. Later steps see the cleaned text."""
+    """Keep only lines that read as sentences, as C4 did. That suits a target in C4's form, but it also cuts headings,
+    lists, code, wrapped prose and many quotations."""
 
     name = "c4"
     columns = {
@@ -25,6 +26,8 @@ class C4(PageStep):
     rechecked = ("min_sentences",)
     rewrites = True
 
+    enabled: bool = False
+    """Run this step."""
     line_words: Count = 5
     """A line needs this many words."""
     line_endings: str = c4.LINE_ENDINGS

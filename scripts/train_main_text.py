@@ -1,0 +1,185 @@
+"""Train the main-text model, on one core.
+
+python scripts/train_main_text.py DATA
+
+A fifth of the sites is never trained on, and benchmarks/main_text.py reports on it. With --tune another fifth is held
+out, and its scores are printed: choose settings by those.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+import torch
+from main_text_examples import Example, overlap, part_of, rows_of, site_of, training_examples
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cs336_data.boilerplate import LAYERS, MEMORIES, MODEL, PASSES, VOCABULARY_BITS, WORD_WIDTH, main_texts, remember
+from cs336_data.core.kernels import Floats, Hashes, Ints
+from cs336_data.line_features import describe, slot_of
+from cs336_data.text import Texts, offsets_of
+
+LEAST_SITES = 8
+"""A token must occur on this many sites to be learned."""
+PAGES_A_STEP, LEARNING_RATE, WEIGHT_DECAY, WORD_DECAY, WORD_DROPOUT = 48, 0.01, 0.05, 0.5, 0.25
+CLEAN_MARGIN = 0.5
+"""The log odds above which a page counts as clean."""
+
+
+@dataclass(frozen=True)
+class Page:
+    numbers: Floats
+    slots: Ints
+    token_counts: Ints
+    labels: Floats
+    sizes: Floats
+    is_clean: bool
+    weight: float
+
+
+class Remember(torch.autograd.Function):
+    """The gradient of reading a page in one direction is found by reading it in the other."""
+
+    @staticmethod
+    def forward(context: Any, kept: Tensor, added: Tensor, offsets: Ints) -> Tensor:
+        out = torch.empty_like(added)
+        remember(kept.detach().numpy(), added.detach().numpy(), offsets, False, out.numpy())
+        context.save_for_backward(kept, out)
+        context.offsets = offsets
+        return out
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        kept, out = context.saved_tensors
+        back = torch.empty_like(out)
+        remember(kept.detach().numpy(), gradient.contiguous().numpy(), context.offsets, True, back.numpy())
+        return back * out, back, None
+
+
+class Network(nn.Module):
+    """`cs336_data.boilerplate.Network`, with gradients."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embeddings = nn.Parameter(torch.zeros(1 << VOCABULARY_BITS, WORD_WIDTH))
+        self.layers = nn.ModuleList(nn.Linear(*shape) for shape in LAYERS)
+        for layer in self.layers[1:-1:2]:  # Memories start out lasting from one line to a few hundred.
+            layer.bias.data[:MEMORIES] = torch.linspace(2, -6, MEMORIES // 2).repeat(2)
+
+    def forward(self, numbers: Tensor, slots: Tensor, token_counts: Tensor, offsets: Ints) -> Tensor:
+        def layer(number: int, inputs: Tensor) -> Tensor:
+            return torch.addmm(self.layers[number].bias[:, None], self.layers[number].weight, inputs)
+
+        owners = torch.repeat_interleave(token_counts)
+        words = torch.zeros(len(token_counts), WORD_WIDTH).index_add(0, owners, self.embeddings.index_select(0, slots))
+        hidden = layer(0, torch.cat([numbers, words.T * token_counts.rsqrt()])).relu()
+        for number in range(1, 2 * PASSES, 2):
+            gates, values = layer(number, hidden).split(MEMORIES)
+            opening = (0.5 + 0.5 * functional.softsign(gates)) ** 2
+            memories = Remember.apply(1 - opening, values * opening, offsets)
+            hidden = hidden + layer(number + 1, torch.cat([hidden, memories])).relu()
+        return layer(-1, hidden)
+
+
+def features_of(example: Example) -> Any:
+    return describe(Texts.of(example.lines), np.array([0, len(example.lines)]))
+
+
+def choose_vocabulary(examples: list[Example], sites: list[str]) -> Hashes:
+    """Each slot goes to the token on most sites."""
+    by_site = defaultdict(list)
+    for example, site in zip(examples, sites, strict=False):
+        by_site[site].append(features_of(example).tokens)
+    tokens, counts = np.unique(
+        np.concatenate([np.unique(np.concatenate(each)) for each in by_site.values()]), return_counts=True
+    )
+    vocabulary = np.zeros(1 << VOCABULARY_BITS, np.uint64)
+    common = tokens[np.argsort(counts, kind="stable")][-int((counts >= LEAST_SITES).sum()) :]
+    vocabulary[slot_of(common, VOCABULARY_BITS)] = common
+    vocabulary[0] = 0
+    return vocabulary
+
+
+def encode(example: Example, vocabulary: Hashes) -> Page:
+    features = features_of(example)
+    slots = slot_of(features.tokens, VOCABULARY_BITS).astype(np.int64)
+    slots[vocabulary[slots] != features.tokens] = 0
+    sizes = np.array([len(line) + 10 for line in example.lines], np.float32)  # So that short lines count too.
+    labels, counts = np.array(example.labels, np.float32), np.diff(features.token_offsets)
+    return Page(features.numbers, slots, counts, labels, sizes, example.is_clean, example.weight)
+
+
+def loss_of(network: Network, pages: list[Page]) -> Tensor:
+    """Cross-entropy for each line and each page, and a smooth form of the F1 by which the model is judged."""
+    numbers, slots, token_counts, labels, sizes = (
+        torch.from_numpy(np.concatenate([getattr(page, name) for page in pages], axis=-1))
+        for name in ("numbers", "slots", "token_counts", "labels", "sizes")
+    )
+    counts = torch.tensor([len(page.labels) for page in pages])
+    owners = torch.repeat_interleave(counts)
+
+    def by_page(values: Tensor) -> Tensor:
+        return torch.zeros(len(pages)).index_add(0, owners, values)
+
+    slots = slots * (torch.rand(len(slots)) > WORD_DROPOUT)
+    is_main, votes = network(numbers, slots, token_counts, offsets_of(counts.numpy()))
+    found, true, total = is_main.sigmoid() * sizes, by_page(labels * sizes), by_page(sizes)
+    errors = by_page(functional.binary_cross_entropy_with_logits(is_main, labels, reduction="none") * sizes)
+    f1 = (2 * by_page(found * labels) + 200) / (by_page(found) + true + 200)
+    is_clean = torch.tensor([float(page.is_clean) for page in pages])
+    page_errors = functional.binary_cross_entropy_with_logits(by_page(votes) / counts, is_clean, reduction="none")
+    weights = torch.tensor([page.weight for page in pages])
+    return (weights * (errors / total + (1 - f1) + 0.3 * page_errors)).mean()
+
+
+def train(pages: list[Page], epochs: int, seed: int) -> Network:
+    torch.manual_seed(seed)
+    network, rng, steps = Network(), np.random.default_rng(seed), len(pages) // PAGES_A_STEP
+    groups = [{"params": network.layers.parameters()}, {"params": [network.embeddings], "weight_decay": WORD_DECAY}]
+    optimizer = torch.optim.AdamW(groups, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, epochs * steps, pct_start=0.1)
+    for _ in range(epochs):
+        for rows in np.array_split(rng.permutation(len(pages)), steps):
+            optimizer.zero_grad()
+            loss_of(network, [pages[row] for row in rows]).backward()
+            nn.utils.clip_grad_norm_(network.parameters(), 0.5)
+            optimizer.step()
+            schedule.step()
+    return network
+
+
+def save(network: Network, vocabulary: Hashes, path: Path) -> None:
+    layers = [torch.cat([layer.weight, layer.bias[:, None]], 1).detach().numpy() for layer in network.layers]
+    layers[-1][1, -1] -= CLEAN_MARGIN
+    arrays: dict[str, Any] = {f"layer_{number}": layer for number, layer in enumerate(layers)}
+    np.savez_compressed(path, vocabulary=vocabulary, embeddings=network.embeddings.detach().half().numpy(), **arrays)
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.option("--out", type=Path, default=MODEL)
+@click.option("--tune", is_flag=True)
+@click.option("--epochs", default=8)
+@click.option("--seed", default=0)
+def main(data: Path, out: Path, tune: bool, epochs: int, seed: int) -> None:
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    rows = rows_of(data / "labelled/main-text.jsonl.xz")
+    pages = [row for row in rows if part_of(row["url"]) in (["train"] if tune else ["train", "tune"])]
+    examples = training_examples(data, pages, seed)
+    vocabulary = choose_vocabulary(examples, [site_of(page["url"]) for page in pages])
+    save(train([encode(example, vocabulary) for example in examples], epochs, seed), vocabulary, out)
+    print(f"{len(pages):,} labelled pages, {len(examples):,} examples, {np.count_nonzero(vocabulary):,} tokens")
+    held_out = [row for row in rows if part_of(row["url"]) == "tune"]
+    for threshold in (0.2, 0.3, 0.4, 0.5, 0.6) if tune else ():
+        found = main_texts(Texts.of(row["text"] for row in held_out), threshold=threshold, model=out).strings()
+        scores = np.mean([overlap(text, row["main_text"]) for text, row in zip(found, held_out, strict=True)], axis=0)
+        print(f"threshold {threshold}: precision {scores[0]:.3f}, recall {scores[1]:.3f}, F1 {scores[2]:.3f}")
+
+
+if __name__ == "__main__":
+    main()
