@@ -162,7 +162,7 @@ def _describe_form(
         # A wide character says as much as two or three letters.
         characters = read - _count(counts, CONTINUATION) + 3 * _count(counts, WIDE) // 2
         each = np.float32(1) / np.float32(characters)
-        lengths[line] = length = np.int64(np.float32((end - start) * characters) / np.float32(read))
+        lengths[line] = length = int(np.float32((end - start) * characters) / np.float32(read))
         out[0, line] = _log(logs, length)
         out[1, line] = ends_sentence and not trails_off
         out[2, line] = _marks_of(marks, opening) & LOWER_CASE != 0
@@ -185,10 +185,10 @@ def _describe_form(
 def _tally(tallies: Bytes, kind: int, token: np.uint64, amount: int) -> int:
     """Add to a token's tally, and return what it was."""
     slot = slot_of(token, SLOT_BITS)
-    before = np.int64(tallies[kind, slot])
+    before = int(np.int64(tallies[kind, slot]))
     if amount:
         tallies[kind, slot] = min(before + amount, 255)
-    return before  # type: ignore[return-value]
+    return before
 
 
 @kernel
@@ -219,10 +219,10 @@ def _describe_place(
         each_line, prose_above = np.float32(1) / np.float32(max(bottom - top, 1)), 0
         for line in range(top, bottom):
             first, last, length = token_offsets[line], token_offsets[line + 1], lengths[line]
-            is_prose, long_words, in_title, in_prose = np.int64(length >= LONG_LINE), 0, 0, 0
+            is_prose, long_words, in_title, in_prose = int(length >= LONG_LINE), 0, 0, 0
             for at in range(first + WORDS, last):
                 token = tokens[np.uint64(at)]
-                is_long = np.int64(token >= LONG_WORD)
+                is_long = int(token >= LONG_WORD)
                 long_words += is_long
                 in_title += _tally(tallies, TITLE_WORDS, token, 0) > 0
                 in_prose += is_long * min(max(_tally(tallies, PROSE_WORDS, token, 0) - is_prose, 0), 3)

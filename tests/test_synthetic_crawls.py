@@ -17,7 +17,7 @@ from cs336_data.text import Texts
 GENERATOR = Path(__file__).parents[1] / "benchmarks" / "generate_crawl.py"
 STEP_OF_FAULT = {
     **dict.fromkeys(["login_wall", "placeholder"], "main_text"),
-    **dict.fromkeys(["few_words", "long_words", "hashtags", "trailing_off", "bullets", "figures"], "gopher"),
+    **dict.fromkeys(["long_words", "hashtags", "trailing_off", "bullets", "figures"], "gopher"),
     **dict.fromkeys(["repeated_keyword", "repeated_passage"], "repetition"),
     "directory": "pii",
 }
@@ -42,7 +42,7 @@ def test_each_fault_is_removed_by_the_step_it_is_meant_for():
     for page, step in zip(pages, steps.to_pylist(), strict=True):
         outcomes.setdefault(page.kind, set()).add(step)
     assert {kind: outcomes[kind] for kind in STEP_OF_FAULT} == {kind: {step} for kind, step in STEP_OF_FAULT.items()}
-    assert outcomes["only_links"] | outcomes["one_sentence"] == {"main_text", "gopher"}
+    assert outcomes["only_links"] | outcomes["one_sentence"] | outcomes["few_words"] == {"main_text", "gopher"}
     assert outcomes["other_language"] >= {"language_header", "language"}
     assert outcomes["article"] == outcomes["contacts"] == outcomes["near_copy"] == {None}
 

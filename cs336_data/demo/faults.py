@@ -32,7 +32,8 @@ def few_words(story: Story) -> list[str]:
 
 
 def placeholder(story: Story) -> list[str]:
-    return [*story.paragraphs()[:2], "Lorem ipsum dolor sit amet, the rest of the story goes here."]
+    first, *rest = story.paragraphs()
+    return [first, f"{rest[0]} Lorem ipsum dolor sit amet, the rest of the story goes here.", *rest[1:]]
 
 
 def login_wall(story: Story) -> list[str]:
