@@ -6,6 +6,7 @@ from .dedup_files import deduplicate_documents as deduplicate_documents
 from .dedup_files import deduplicate_lines as deduplicate_lines
 from .engine.slurm import Slurm as Slurm
 from .extract import extract_text as extract_text
+from .generation.job import generate as generate
 from .gopher import passes_gopher as passes_gopher
 from .job import Run as Run
 from .job import run as run

@@ -17,6 +17,7 @@ LEVELS = [
     ["primitives", "classifier", "judges", "core.assets"],  # It checks a model that it has fetched by reading it.
     ["formats"],
     ["selection", "web", "demo", "classifier.training_set"],
+    ["generation"],
     ["steps.base"],
     ["steps"],
     ["pipeline"],

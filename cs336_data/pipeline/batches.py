@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from cs336_data.core.kernels import Hashes, mix
 from cs336_data.formats import Page
+from cs336_data.formats.generated import GENERATED_BY, generator_of
 from cs336_data.steps.base.page import Pages, PageStep
 from cs336_data.steps.base.sieve import Sifted, Verdicts, sift
 from cs336_data.steps.base.step import INPUT
@@ -30,12 +31,14 @@ class Batch:
         return mix(self.texts.hashes()) + Texts.of(self.urls).hashes()
 
     def identity(self) -> dict[str, Any]:
+        models = [generator_of(page.metadata) for page in self.pages] if self.metadata.any() else []
         return {
             "record": self.records,
             "url": pa.array(self.urls, pa.string()),
             "domain": pa.array([domain_of(url) for url in self.urls], pa.string()),
             "bytes": self.texts.sizes,
             "hash": self.hashes,
+            **({GENERATED_BY: pa.array(models, pa.string())} if any(models) else {}),
         }
 
     def sift(self, steps: Mapping[str, PageStep], *, measure_all: bool = False) -> Sifted:

@@ -2,6 +2,7 @@
 
 from itertools import chain, zip_longest
 
+from cs336_data.formats.generated import GENERATED_BY
 from cs336_data.report.excerpts import CUT, REPEATED
 from cs336_data.report.fates import fate_of
 from cs336_data.report.results import Results, Row, only
@@ -41,6 +42,7 @@ def examples(results: Results) -> list[Row]:
             only(page, SHOWN)
             | {
                 "changed": changed,
+                "generated": bool(rows[each].get(GENERATED_BY)),
                 "also_fails": [step for step in others if step != page["step"]] if by_filter else None,
             }
         )

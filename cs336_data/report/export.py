@@ -17,6 +17,7 @@ from isal.igzip import IGzipFile
 
 from cs336_data.core.errors import UsageError, require_local, require_utf8
 from cs336_data.core.kernels import Ints, Mask, seeded
+from cs336_data.formats.generated import GENERATED_BY
 from cs336_data.formats.runs import files_of, read_recipe, read_summary
 from cs336_data.formats.tokens import SCAN_TOKENS, TOKENS_FILE
 from cs336_data.report.redaction import redacted, redacted_json
@@ -105,6 +106,9 @@ def _write_documents(
                 "text": batch["text"].cast(pa.string()),
                 "metadata": redacted_json([each or "{}" for each in batch["metadata"].to_pylist()], contacts=contacts),
             }
+            if GENERATED_BY in ledger.column_names:
+                models = redacted(ledger[GENERATED_BY][own].fill_null("").to_pylist(), contacts=contacts)
+                columns[GENERATED_BY] = pa.array(models, pa.string())
             table = pa.table(columns | {name: extras[name][own] for name in extras.column_names})
             for split, rows in zip(SPLITS, (~held[own], held[own]), strict=True):
                 if not rows.any():

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 
+from cs336_data.formats.generated import GENERATED_BY
 from cs336_data.langid import UNDETERMINED, header_codes
 from cs336_data.report.redaction import redacted, redacted_json
 from cs336_data.report.results import Results, Row, among, only
@@ -20,6 +21,16 @@ def funnel(summary: Row) -> list[Row]:
         steps.append(step | {"reached": left, "kept": left - step["removed"], "share_of_discards": share})
         left -= step["removed"]
     return steps
+
+
+def generated(results: Results) -> Row | None:
+    """How much of the input, and of train.bin, a model wrote."""
+    if GENERATED_BY not in results.columns:
+        return None
+    return results.rows(
+        f"""SELECT count(*) AS read, count(*) FILTER (step IS NULL) AS kept,
+            coalesce(sum(tokens * copies), 0)::BIGINT AS tokens FROM ledger WHERE {GENERATED_BY} IS NOT NULL"""
+    )[0]
 
 
 def languages(results: Results) -> Row:

@@ -32,6 +32,7 @@ def report_data(run: Location) -> Row:
             "damaged_inputs": len(summary["damaged"]),
             "damaged": overview.masked_damage(summary["damaged"][:MOST_DAMAGED]),
             "funnel": overview.funnel(summary),
+            "generated": overview.generated(results),
             "languages": overview.languages(results),
             "domains": overview.domains(results),
             "clusters": overview.clusters(results),

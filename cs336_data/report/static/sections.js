@@ -21,6 +21,8 @@ function header(data, showPages) {
     el("p.lead",
       worst.removed > 0 && [showPages(worst.name), ` removed most: ${percent(worst.share_of_discards)} of all discards. `],
       site && ["The largest site is ", el("b", address(site.domain)), `, with ${percent(site.tokens, data.tokens)} of the tokens.`]),
+    data.generated && el("p.lead", `A model generated ${counted(data.generated.read, "page")} of those read. `,
+      `${whole(data.generated.kept)} of them were kept, and make ${percent(data.generated.tokens, data.tokens)} of the tokens.`),
     data.warnings.map((warning) => el("p.warning", `Warning: ${warning}`)),
     data.damaged_inputs > 0 && el("div.warning", damage));
 }
