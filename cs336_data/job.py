@@ -8,19 +8,18 @@ from typing import Any
 
 from cs336_data.core.errors import UsageError, require_local
 from cs336_data.core.pins import name_of
+from cs336_data.core.places import Location, full_name, is_remote, is_url, place_of
 from cs336_data.engine.pool import Pool
 from cs336_data.engine.tasks import Executor, Progress
-from cs336_data.formats import find_sources
+from cs336_data.formats import Source, find_sources
 from cs336_data.formats.runs import is_run, read_summary
-from cs336_data.formats.streams import is_url
 from cs336_data.pipeline.build import build_corpus
 from cs336_data.pipeline.folder import claim
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import load_recipe
+from cs336_data.pipeline.remote_folder import RemoteRun, default_work, local_twin
 from cs336_data.pipeline.written import REPORT
 from cs336_data.report.page import write_report
-
-Location = str | PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,7 @@ class Run:
     """A finished run."""
 
     folder: Path
+    """For a run at a URL, a `upath.UPath`."""
     summary: dict[str, Any]
     """The contents of summary.json. Look at `damaged` and `warnings`."""
 
@@ -46,7 +46,7 @@ def _work_folder(work: Location, taken: Iterable[Location]) -> Path:
     if (
         path.is_file()
         or (path.is_dir() and is_run(path))
-        or path in (Path(each).expanduser().resolve() for each in taken)
+        or path in (Path(str(each)).expanduser().resolve() for each in taken)
     ):
         raise UsageError(f"{path}: the work folder cannot be a file, an input or a run folder")
     return path
@@ -66,36 +66,52 @@ def run(
     executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> Run:
-    """Filter, deduplicate and tokenize files, folders, globs or URLs into the folder `out`.
+    """Filter, deduplicate and tokenize files, folders, globs or URLs into `out`, a folder or an fsspec URL.
 
     Calling it again resumes, and redoes only the stages that a change affects. `overrides` sets recipe values by dotted
     key; `target` and `tokens` set those of `[select]`, and `exclude` adds to its own.
     Finished tasks are kept in the folder `work`, by default `out/work`. Runs that name the same one share them.
+    Results for a URL are made there too, by default in the user's cache folder, and then uploaded.
     Tasks run on `workers` local processes, by default one for each CPU, unless another `executor` is given.
     Raises `DataError` for anything that the user can fix.
     """
     if workers is not None and workers < 1:
         raise UsageError("workers must be at least 1")
-    require_local(out)
-    path = Path(out).expanduser().absolute()
+    if is_remote(place := place_of(out)):
+        work = work or default_work()
+    else:
+        require_local(place)  # A URL that `Path` has spoilt.
+        place = place.absolute()
     settings = load_recipe(recipe, overrides)
     excluded = [*settings.select.exclude, *_listed(exclude)]  # Naming one more must not let the recipe's own back in.
     selection = {"select.target": _listed(target), "select.exclude": excluded, "select.tokens": tokens}
     settings = load_recipe(settings, {key: value for key, value in selection.items() if value not in (None, [])})
     inputs = _listed(inputs)
-    work_path = None if work is None else _work_folder(work, [path, *inputs])
+    work_path = None if work is None else _work_folder(work, [place, *inputs])
+    path = local_twin(place, work_path) if work_path and is_remote(place) else place
+    remote = RemoteRun(place) if is_remote(place) else None
     sources = find_sources(inputs, skip=path)
     settings = settings.pinned()
-    read = [*(source.location for source in sources), *map(name_of, settings.select.target + settings.select.exclude)]
-    real = path.resolve()
-    for name in read:
-        if not is_url(name) and Path(name).resolve().is_relative_to(real):
-            raise UsageError(f"{path}: it holds the input {name}. Give a new or empty folder")
-    with claim(path, work_path) as folder:
+    _require_apart(place, sources, settings)
+    if remote:
+        remote.claim()
+    with claim(path, work_path, remote) as folder:
         build_corpus(sources, folder, settings, executor or Pool(workers), progress)
-        if not (path / REPORT).exists():
-            write_report(path)
-        return Run(path, read_summary(path))
+        if is_run(path):  # Otherwise the results are at the URL already.
+            if not (path / REPORT).exists():
+                write_report(path)
+            if remote:
+                remote.take(path, progress)
+        return Run(place, read_summary(place))
+
+
+def _require_apart(out: Path, sources: Iterable[Source], recipe: Recipe) -> None:
+    """A run must not replace what it reads."""
+    if (folder := full_name(out)) in (full_name(place_of(name_of(run))) for run in recipe.earlier_runs):
+        raise UsageError(f"{out}: a run cannot be deduplicated against the folder that it replaces")
+    for name in (*(source.location for source in sources), *map(name_of, recipe.select.target + recipe.select.exclude)):
+        if (name if is_url(name) else str(Path(name).resolve())).startswith(f"{folder}/"):
+            raise UsageError(f"{out}: it holds the input {name}. Give a new or empty folder")
 
 
 def run_demo(out: Path, *, workers: int | None = None, progress: Progress | None = None) -> Run:

@@ -1,8 +1,11 @@
 import gzip
 import json
+import struct
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 from cs336_data import UsageError, export_run, run
 from cs336_data.demo import article
@@ -70,3 +73,71 @@ def test_export_overwrites_nothing_and_leaves_nothing_when_it_fails(finished, tm
     with pytest.raises(UsageError, match="not a finished run"):
         export_run(tmp_path, tmp_path / "out")
     assert not list(tmp_path.glob("*/*"))
+
+
+@pytest.fixture(scope="module")
+def wide(finished, tmp_path_factory):
+    """The same pages in a vocabulary whose ids need 4 bytes."""
+    folder = tmp_path_factory.mktemp("wide")
+    words = [*map(str, range(70_000)), *sorted({word for _, text in PAGES for word in text.split()}), "</s>"]
+    tokenizer = Tokenizer(models.WordLevel({word: number for number, word in enumerate(dict.fromkeys(words))}, "0"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer.add_special_tokens(["</s>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    overrides = {"output.tokenizer": str(folder), "output.end_token": "</s>"}
+    return run(finished.folder, folder / "run", recipe="tokenize-only", overrides=overrides, workers=1)
+
+
+def documents_in(result):
+    ids = np.fromfile(result.train_bin, result.summary["dtype"])
+    return [each.tolist() for each in np.split(ids, np.flatnonzero(ids == result.summary["end_token"])[:-1] + 1)]
+
+
+@pytest.mark.parametrize("format", ["megatron", "nanotron", "llm.c", "nanogpt"])
+def test_every_layout_holds_the_same_tokens(finished, tmp_path, format):
+    for name in ("tokens", format):
+        export_run(finished.folder, tmp_path / name, format=name, validation=0.25, shard_tokens=5000)
+    for split, single in (("train", "train.bin"), ("validation", "val.bin")):
+        expected = [path.read_bytes() for path in sorted((tmp_path / "tokens" / split).iterdir())]
+        if format == "nanogpt":
+            assert (tmp_path / format / single).read_bytes() == b"".join(expected)
+            continue
+        if format == "llm.c":
+            expected = [struct.pack("<3i1012x", 20240520, 1, len(shard) // 2) + shard for shard in expected]
+        shards = sorted((tmp_path / format / split).glob("*.ds" if format == "nanotron" else "*.bin"))
+        assert [path.read_bytes() for path in shards] == expected
+
+
+@pytest.mark.slow
+def test_nanogpt_is_refused_a_large_vocabulary(wide, tmp_path):
+    with pytest.raises(UsageError, match="only uint16"):
+        export_run(wide.folder, tmp_path, format="nanogpt")
+
+
+@pytest.mark.slow
+@pytest.mark.trainers
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("source", "width"), [("finished", 2), ("wide", 4)])
+def test_megatrons_and_datatroves_own_readers_return_every_document(request, tmp_path, source, width):
+    megatron = pytest.importorskip("megatron.core.datasets.indexed_dataset")
+    datatrove = pytest.importorskip("datatrove.utils.dataset")
+    result = request.getfixturevalue(source)
+    documents = documents_in(result)
+    assert (max(map(max, documents)) > 65535) == (width == 4)
+    for format in ("megatron", "nanotron"):
+        export_run(result.folder, tmp_path / format, format=format, shard_tokens=5000)
+
+    shards = [megatron.IndexedDataset(str(path.with_suffix(""))) for path in sorted(tmp_path.glob("megatron/*/*.idx"))]
+    assert len(shards) > 3 and [each[row].tolist() for each in shards for row in range(len(each))] == documents
+    assert all(each.document_indices.tolist() == list(range(len(each) + 1)) for each in shards)
+
+    folder, read = tmp_path / "nanotron/train", []
+    for path in sorted(folder.glob("*.ds")):
+        size = path.stat().st_size // width
+        whole = datatrove.DatatroveFileDataset(str(path), size - 1, width, return_positions=True)[0]
+        read += np.split(whole["input_ids"].numpy(), np.flatnonzero(whole["positions"] == 0)[1:])
+        name = "gpt2" if width == 2 else result.folder.parent
+        assert path.with_suffix(".ds.metadata").read_text().split() == [f"{name}|{width}", str(size)]
+    assert [each.tolist() for each in read] == documents
+    windows = datatrove.DatatroveFolderDataset(str(folder), seq_len=15, token_size=width)
+    assert len(windows.files) == len(shards) and windows[0]["input_ids"].tolist() == documents[0][:16]

@@ -21,10 +21,9 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 
 
-def test_no_verb_takes_a_url_for_a_folder(demo_run, tmp_path):
+def test_verbs_that_write_only_locally_refuse_a_url(demo_run, tmp_path):
     crawl, out = demo_run.folder.parent / "crawl", "s3://bucket/x"
     for arguments in (
-        ["export", demo_run.folder, "--out", out],
         ["submission", demo_run.folder, "--out", out],
         ["download", "absent.paths", "--out", out],
         ["download", "absent.paths", "--list", f"{out}.paths"],

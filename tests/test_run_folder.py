@@ -125,11 +125,11 @@ def test_the_demo_does_not_replace_a_file_in_its_folder(out):
     assert are_untouched(mine)
 
 
-@pytest.mark.parametrize("option", ["--out", "--work"])
-def test_a_url_is_refused_as_a_folder(crawl, tmp_path, monkeypatch, capsys, option):
+@pytest.mark.parametrize("option", ["--out=absent://x", "--out=http://127.0.0.1:9/x", "--work=absent://x"])
+def test_a_url_that_cannot_serve_as_a_folder_is_refused(crawl, tmp_path, monkeypatch, capsys, option):
     monkeypatch.chdir(tmp_path)
-    assert exit_status("run", crawl, "--out=run", f"{option}=s3://bucket/x") == 2
-    assert "s3://" in capsys.readouterr().err and not list(tmp_path.iterdir())
+    assert exit_status("run", crawl, "--out=run", option) == 2
+    assert "://" in capsys.readouterr().err and not list(tmp_path.iterdir())
 
 
 def cut(path):

@@ -5,7 +5,19 @@ from typing import Any, TypeVar
 
 import click
 
+from cs336_data.core.places import place_of
+
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class _Place(click.Path):
+    """A path, or an fsspec URL."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return place_of(super().convert(value, param, ctx))  # type: ignore[arg-type]
+
+
+PLACE = _Place()
 
 
 def _parse_overrides(_context: click.Context, _option: click.Parameter, assignments: Sequence[str]) -> dict[str, Any]:

@@ -19,8 +19,12 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
 
     def update(name: str, done: int, total: int) -> None:
         if name not in ids:
+            bars.start()  # Not before, or an early error would follow an empty line.
             ids[name] = bars.add_task(name)
         bars.update(ids[name], completed=done, total=total)
 
-    with bars:
+    try:
         yield update
+    finally:
+        if ids:
+            bars.stop()

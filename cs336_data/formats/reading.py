@@ -5,10 +5,11 @@ import tempfile
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from cs336_data.core.places import is_url
 from cs336_data.formats.decoding import not_utf8, text_pages, without_mark
 from cs336_data.formats.pages import DEFAULT_OPTIONS, MAX_PAGE_BYTES, Damage, Page, ReadOptions
 from cs336_data.formats.responses import BINARY_START, html_text, looks_like_html
-from cs336_data.formats.streams import chunks_of, is_http, is_url, open_binary, peek
+from cs336_data.formats.streams import chunks_of, is_http, open_binary, peek
 from cs336_data.formats.warc import Record, records_of, warc_pages
 
 HEAD_BYTES = 4096

@@ -2,10 +2,12 @@
 
 import json
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from cs336_data.core.errors import DataError, UsageError
+from cs336_data.core.places import is_remote, remote_errors
 
 FORMAT_VERSION = 1
 MARKER, SUMMARY = ".cs336-data", "summary.json"
@@ -22,10 +24,10 @@ def parse_summary(data: bytes) -> dict[str, Any] | None:
 
 
 def _summary_of(folder: Path) -> dict[str, Any] | None:
-    try:
+    # A store's refusal is no sign that the run is not there.
+    with remote_errors(folder), suppress(FileNotFoundError if is_remote(folder) else OSError):
         return parse_summary((folder / SUMMARY).read_bytes())
-    except OSError:
-        return None
+    return None
 
 
 def is_run(folder: Path) -> bool:

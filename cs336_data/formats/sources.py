@@ -13,9 +13,10 @@ from typing import Any
 import mmh3
 
 from cs336_data.core.errors import DataError, UsageError
+from cs336_data.core.places import is_url
 from cs336_data.formats.decoding import read_text
 from cs336_data.formats.runs import MARKER, SUMMARY, check_whole, files_of, is_run, parse_summary, read_summary
-from cs336_data.formats.streams import filesystem_of, is_http, is_url
+from cs336_data.formats.streams import filesystem_of, is_http
 
 COMMON_CRAWL = "https://data.commoncrawl.org/"
 MAX_CONNECTIONS = 10  # Common Crawl blocks those who use more.

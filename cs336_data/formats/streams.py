@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from cs336_data.core.errors import UsageError
+from cs336_data.core.places import is_url
 from cs336_data.formats.pages import MAX_SKIPPED_BYTES, Damage
 
 # Small, since a decompressor copies the input left over after each member, and a member is often one page.
@@ -33,10 +34,6 @@ class Codec(NamedTuple):
     magic: bytes
     decompressor: Callable[[], Any]
     error: type[Exception]
-
-
-def is_url(location: str) -> bool:
-    return re.match(r"[A-Za-z][\w+.-]+(://|::)", location) is not None
 
 
 def is_http(location: str) -> bool:

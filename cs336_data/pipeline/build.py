@@ -9,8 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from cs336_data.core.errors import DataError, UsageError
-from cs336_data.core.pins import name_of
+from cs336_data.core.errors import DataError
 from cs336_data.engine.keys import key_of
 from cs336_data.engine.tasks import Executor, Progress, Runner
 from cs336_data.formats import Source
@@ -36,8 +35,6 @@ def build_corpus(
     sources: Sequence[Source], folder: RunFolder, recipe: Recipe, executor: Executor, progress: Progress | None
 ) -> None:
     """Bring the folder's results up to date with these inputs and this pinned recipe."""
-    if any(Path(name_of(run)) == folder.path.resolve() for run in recipe.earlier_runs):
-        raise UsageError(f"{folder.path}: a run cannot be deduplicated against the folder that it replaces")
     steps = recipe.steps()
     key = key_of(build_corpus, sources, recipe, steps)
     if folder.holds(key):

@@ -10,9 +10,11 @@ from pathlib import Path
 
 from cs336_data.core.errors import DataError, UsageError, require_utf8
 from cs336_data.core.locks import Busy, acquire
+from cs336_data.core.places import Location, is_remote, place_of
 from cs336_data.core.stamps import names_in, stamp_of
 from cs336_data.engine.work import WorkFolder
 from cs336_data.formats.runs import MARKER, SUMMARY, TABLES, files_of, is_run, read_summary
+from cs336_data.pipeline.remote_folder import RemoteRun, default_work, local_twin
 from cs336_data.pipeline.written import RECIPE, REPORT, WORK, Written
 
 NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
@@ -23,8 +25,8 @@ def count_files(run: Path) -> dict[str, int]:
 
 
 class RunFolder:
-    def __init__(self, path: Path, work: Path | None = None) -> None:
-        self.path, self.written = path, Written.load(path)
+    def __init__(self, path: Path, work: Path | None = None, remote: RemoteRun | None = None) -> None:
+        self.path, self.written, self._remote = path, Written.load(path), remote
         self.work = WorkFolder(work or path / WORK, path / MARKER)
         # Beside the results, so that publishing copies nothing when the work is on another disk.
         self._staging = path / MARKER / "staging"
@@ -34,6 +36,9 @@ class RunFolder:
 
         If they are not, a file of the user's that is in the way of new ones is refused now, before any work.
         """
+        if self._remote and self._remote.holds(key):
+            self.written.delete_results()  # Any are of an upload that was given up, or that had just ended.
+            return True
         written, tables = self.written, self._table_files()
         results = [name for name in written.files if name != REPORT]
         if written.key == key and written.files.keys() >= tables and all(map(written.is_intact, results)):
@@ -70,8 +75,7 @@ class RunFolder:
         self._require_room()
         for name in stamps.keys() - written.files.keys():
             written.require_ours(name)
-        for name in (SUMMARY, *written.files):
-            (self.path / name).unlink(missing_ok=True)
+        written.delete_results()
         written.key, written.files = read_summary(staging)["key"], stamps
         written.save()
         for folder in {*TABLES, *map(os.path.dirname, names)}:
@@ -95,20 +99,26 @@ def bytes_in(folder: Path) -> int:
     return sum(file.lstat().st_size for file in folder.rglob("*") if not file.is_dir())
 
 
-def prune(run: str | os.PathLike[str]) -> int:
+def prune(run: Location, *, work: Location | None = None) -> int:
     """Delete a finished run's intermediate files, unless another run uses them, and return the bytes freed.
 
     The results stay, and repeating the run still does nothing. But after any change it starts again from the inputs.
+    A run at a URL needs the `work` that it was given.
     """
-    path = Path(run).expanduser()
-    read_summary(path)
+    read_summary(path := place_of(run))
+    if is_remote(path):
+        folder_of_work = Path(work).expanduser().resolve() if work else default_work()
+        if not (path := local_twin(path, folder_of_work)).is_dir():
+            raise UsageError(f"{folder_of_work}: it holds no work of {run}. Give the --work that the run had")
+    elif work:
+        raise UsageError("--work is for a run at a URL: a local run knows where its work is")
     with claim(path) as folder:
         shutil.rmtree(folder.work.logs, ignore_errors=True)
         return sum(WorkFolder((path / work).resolve(), path / MARKER).release() for work in folder.written.work)
 
 
 @contextmanager
-def claim(path: Path, work: Path | None = None) -> Iterator[RunFolder]:
+def claim(path: Path, work: Path | None = None, remote: RemoteRun | None = None) -> Iterator[RunFolder]:
     """Take a folder for one run at a time. It must be new, empty, or ours."""
     require_utf8(str(path))
     if path.exists() and not path.is_dir():
@@ -124,7 +134,7 @@ def claim(path: Path, work: Path | None = None) -> Iterator[RunFolder]:
     except Busy:
         raise DataError(f"{path}: another run is using this folder") from None
     try:
-        folder = RunFolder(path, work)
+        folder = RunFolder(path, work, remote)
         folder.clear_staging()
         yield folder
     except Exception as error:

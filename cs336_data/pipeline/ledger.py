@@ -8,6 +8,7 @@ from typing import Any
 
 import duckdb
 
+from cs336_data.core.places import filesystem_at, is_remote
 from cs336_data.engine.pool import available_cpus
 from cs336_data.formats.runs import TABLES, files_of
 from cs336_data.steps.base.step import CUT_BYTES, STOOD_ASIDE, VERDICT
@@ -35,8 +36,21 @@ def connect(run: Path) -> duckdb.DuckDBPyConnection:
 
 def add_view(database: duckdb.DuckDBPyConnection, name: str, folder: Path, *, filename: bool = False) -> None:
     if any(folder.glob("*.parquet")):
-        files = f"{literal_path(folder)}/*.parquet"
+        files = f"{name_in(database, folder)}/*.parquet"
         database.read_parquet(files, hive_partitioning=False, filename=filename).create_view(name)
+
+
+def name_in(database: duckdb.DuckDBPyConnection, path: Path) -> str:
+    """What the database calls a file or folder. It reads a remote one through fsspec, in ranges."""
+    if not is_remote(path):
+        return literal_path(path)
+    store, name = filesystem_at(path)
+    protocol = f"store{id(store)}"
+    if not database.filesystem_is_registered(protocol):
+        from cs336_data.core.ranges import Ranges
+
+        database.register_filesystem(Ranges(store, protocol))
+    return f"{protocol}://{glob.escape(name)}"
 
 
 def literal_path(path: Path) -> str:

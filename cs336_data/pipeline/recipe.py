@@ -1,12 +1,12 @@
 """A recipe holds every setting of a run, and says which steps it has."""
 
-from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
 from cs336_data.core import pins
 from cs336_data.core.errors import UsageError
+from cs336_data.core.places import place_of
 from cs336_data.core.settings import Count, Settings
 from cs336_data.formats import ReadOptions
 from cs336_data.formats.runs import read_summary
@@ -38,7 +38,7 @@ StepName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$")]
 
 
 def _pin_run(reference: str) -> str:
-    folder = Path(pins.name_of(reference)).expanduser().resolve()
+    folder = place_of(pins.name_of(reference)).resolve()
     return pins.pin(reference, str(folder), read_summary(folder, needs=("ledger", "documents"))["key"])
 
 

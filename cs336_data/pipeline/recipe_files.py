@@ -15,6 +15,7 @@ import tomli_w
 from pydantic import ValidationError
 
 from cs336_data.core.errors import UsageError
+from cs336_data.core.places import is_remote, place_of
 from cs336_data.core.settings import Settings
 from cs336_data.formats import read_text
 from cs336_data.pipeline.migration import upgraded
@@ -127,13 +128,14 @@ def _comment(text: str | None) -> list[str]:
 
 def _read(name: str, folder: Path, seen: tuple[Path, ...]) -> list[Source]:
     """The recipes that this one extends, and then itself."""
-    path = BUILT_IN / f"{name}.toml" if name in built_in_recipes() else (folder / Path(name).expanduser()).resolve()
+    path = BUILT_IN / f"{name}.toml" if name in built_in_recipes() else place_of(name)
+    path = path if is_remote(path) else (folder / path).resolve()
     if not path.is_file():
         raise UsageError(f"{name}: no such recipe file. The built-in recipes are {', '.join(built_in_recipes())}")
     if path in seen:
         raise UsageError(f"{path}: this recipe extends itself")
     try:
-        settings = upgraded(tomllib.loads(read_text(path)), str(path))
+        settings = upgraded(tomllib.loads(read_text(str(path))), str(path))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path}: not valid TOML: {error}") from error
     bases = _read(str(settings.pop("extends")), path.parent, (*seen, path)) if "extends" in settings else []

@@ -58,6 +58,11 @@ class Written:
         if name in EDITABLE and not self.is_intact(name) and path.read_bytes()[-1:].strip(b"\0"):
             raise UsageError(f"{path}: it has been edited, and would be replaced. Move it, or use another folder")
 
+    def delete_results(self) -> None:
+        """The summary goes first: without it, the others do not count as a run."""
+        for name in (SUMMARY, *self.files):
+            (self.run / name).unlink(missing_ok=True)
+
     def write(self, name: str, content: bytes) -> Path:
         """Add one file to the results, or replace it."""
         self.require_ours(name)

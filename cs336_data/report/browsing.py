@@ -116,7 +116,7 @@ def _tokenizer_for(path: Path) -> Tokenizer:
     """The run's own if the file is a run's train.bin or an exported shard, and otherwise GPT-2's."""
     if path.name == "train.bin" and is_run(path.parent):
         output = read_recipe(path.parent)["output"]
-    elif (described := path.absolute().parent.parent / TOKENS_FILE).is_file():
+    elif described := next(filter(Path.is_file, (each / TOKENS_FILE for each in path.absolute().parents[:2])), None):
         output = _read_description(described)
     else:
         return load_tokenizer()

@@ -1,12 +1,10 @@
 """A run's documents or tokens, in forms that other tools read."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
-from itertools import count
-from os import PathLike
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import orjson
@@ -15,78 +13,110 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from isal.igzip import IGzipFile
 
-from cs336_data.core.errors import UsageError, require_local, require_utf8
+from cs336_data.core.errors import DataError, UsageError, require_local, require_utf8
 from cs336_data.core.kernels import Ints, Mask, seeded
+from cs336_data.core.pins import name_of
+from cs336_data.core.places import Location, is_remote, place_of, remote_errors
+from cs336_data.core.stamps import names_in, stamp_of
+from cs336_data.core.upload import Upload
 from cs336_data.formats.generated import GENERATED_BY
 from cs336_data.formats.runs import files_of, read_recipe, read_summary
+from cs336_data.formats.token_layouts import LAYOUTS, Encoding, write_shards
 from cs336_data.formats.tokens import SCAN_TOKENS, TOKENS_FILE
 from cs336_data.report.redaction import redacted, redacted_json
 from cs336_data.steps.language import Language
 from cs336_data.steps.pii import Pii
 from cs336_data.tokenizer import Tokens
 
-Format = Literal["jsonl", "parquet", "tokens"]
+Format = Literal["jsonl", "parquet", "tokens", "megatron", "nanotron", "nanogpt", "llm.c"]
+DOCUMENT_FORMATS = ("jsonl", "parquet")
 SPLITS = ("train", "validation")
+NANOGPT_FILES = {"train": "train.bin", "validation": "val.bin"}
+UNFINISHED = ".cs336-data-unfinished.json"
+"""The record of an upload, which is there until the export is whole."""
 LEDGER_COLUMNS = ("tokens", "copies", Language.column("label"))
 SCORE_SUFFIXES = ("_score", "_value")
 
 
 def export_run(
-    run: str | PathLike[str],
-    out: str | PathLike[str],
+    run: Location,
+    out: Location,
     *,
     format: Format = "jsonl",
     validation: float = 0.0,
     seed: int = 0,
     shard_tokens: int = 100_000_000,
+    work: Location | None = None,
 ) -> dict[str, Any]:
     """Write `out/train/` and, if `validation` is a share above 0, `out/validation/`. Returns counts for each.
 
     A document's side follows from its text and the seed, so its copies go with it and every format splits alike.
     Documents are written once each. Training tokens keep train.bin's order and copies, in shards of whole documents.
     URLs and metadata lose their secrets, and their contact details if the run masked those of the text.
+    `run` and `out` may be fsspec URLs. Files for a URL are first written in `work`, by default the temporary folder.
     """
-    require_local(out)
-    run, out = Path(run), Path(out).resolve()
+    run, out = place_of(run), place_of(out)
     require_utf8(f"{run} {out}")
     summary = read_summary(run, needs=("ledger", "documents"))
-    if not 0 <= validation < 1 or shard_tokens < 1 or format not in ("jsonl", "parquet", "tokens"):
-        raise UsageError(
-            "export takes jsonl, parquet or tokens, a validation share below 1, and shards of a token or more"
-        )
+    if not 0 <= validation < 1 or shard_tokens < 1 or format not in get_args(Format):
+        formats = ", ".join(get_args(Format))
+        raise UsageError(f"export takes one of {formats}, a validation share below 1, and shards of a token or more")
+    if format == "nanogpt" and summary["dtype"] != "uint16":
+        raise UsageError(f"{run}: nanoGPT reads only uint16, and this vocabulary is too large for it. Try llm.c")
+    with _new_folder(out, work) as folder, remote_errors(run):
+        counts, held_out = _divide(run, summary, folder, format, validation, seed)
+        if format not in DOCUMENT_FORMATS:
+            _write_tokens(run, summary, pa.concat_tables(held_out), folder, format, shard_tokens)
+    return counts
+
+
+@contextmanager
+def _new_folder(out: Path, work: Location | None) -> Iterator[Path]:
+    """A folder to fill, whose files are in `out` once the block has ended without an error."""
+    if is_remote(out):
+        require_local(work or "")
+        (upload := Upload(out, UNFINISHED)).claim()
+        if work:
+            (work := Path(work).expanduser()).mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=work, prefix="cs336-export-") as scratch:
+            yield (folder := Path(scratch))
+            upload.send(folder, {name: stamp_of(folder / name) for name in names_in(folder)}, "export")
+        upload.hand_over()
+        return
+    require_local(out)  # A URL that `Path` has spoilt.
     if out.exists() and (not out.is_dir() or any(out.glob("[!.]*"))):
         raise UsageError(f"{out}: it is not empty. Give a new folder")
     out.mkdir(parents=True, exist_ok=True)
-
-    counts = {split: {"documents": 0, "tokens": 0} for split in SPLITS[: 1 + (validation > 0)]}
-    contacts = any(step["name"] == Pii.name for step in summary["steps"])
     with TemporaryDirectory(dir=out, prefix=".") as scratch:
-        folder, held_out = Path(scratch), []
-        for split in counts:
-            (folder / split).mkdir(parents=True)
-        for documents in files_of(run, "documents"):
-            ledger = pq.read_table(
-                run / "ledger" / documents.name, filters=pc.field("step").is_null(), partitioning=None
-            )
-            held = seeded(ledger["text_hash"].to_numpy(), seed) < np.uint64(validation * 2**64)
-            tokens = ledger["tokens"].to_numpy() * np.where(held | (format != "tokens"), 1, ledger["copies"].to_numpy())
-            for split, rows in zip(counts, (~held, held), strict=False):
-                counts[split]["documents"] += int(rows.sum())
-                counts[split]["tokens"] += int(tokens[rows].sum())
-            if format == "tokens":
-                held_out.append(ledger.filter(held).select(["offsets", "tokens"]))
-            else:
-                _write_documents(documents, ledger, held, folder, format, contacts=contacts)
-        if empty := [split for split in counts if not counts[split]["documents"]]:
-            raise UsageError(
-                f"a share of {validation} of {summary['documents_out']:,} documents leaves {empty[0]} empty"
-            )
-        if format == "tokens":
-            _write_tokens(run, summary, pa.concat_tables(held_out), folder, shard_tokens)
-            (folder / TOKENS_FILE).write_bytes(orjson.dumps(_describe_tokens(run, summary), option=orjson.OPT_INDENT_2))
-        for path in list(folder.iterdir()):
+        yield Path(scratch)
+        for path in list(Path(scratch).iterdir()):
             path.replace(out / path.name)
-    return counts
+
+
+def _divide(
+    run: Path, summary: dict[str, Any], folder: Path, format: Format, validation: float, seed: int
+) -> tuple[dict[str, Any], list[pa.Table]]:
+    """Count each side. Write the documents, or for a format of tokens return where the held-out ones lie."""
+    counts = {split: {"documents": 0, "tokens": 0} for split in SPLITS[: 1 + (validation > 0)]}
+    contacts, held_out = any(step["name"] == Pii.name for step in summary["steps"]), []
+    once_each = format in DOCUMENT_FORMATS
+    for split in counts:
+        (folder / split).mkdir(parents=True)
+    for documents in files_of(run, "documents"):
+        with (run / "ledger" / documents.name).open("rb") as file:
+            ledger = pq.read_table(file, filters=pc.field("step").is_null())
+        held = seeded(ledger["text_hash"].to_numpy(), seed) < np.uint64(validation * 2**64)
+        tokens = ledger["tokens"].to_numpy() * np.where(held | once_each, 1, ledger["copies"].to_numpy())
+        for split, rows in zip(counts, (~held, held), strict=False):
+            counts[split]["documents"] += int(rows.sum())
+            counts[split]["tokens"] += int(tokens[rows].sum())
+        if once_each:
+            _write_documents(documents, ledger, held, folder, format, contacts=contacts)
+        else:
+            held_out.append(ledger.filter(held).select(["offsets", "tokens"]))
+    if empty := [split for split in counts if not counts[split]["documents"]]:
+        raise UsageError(f"a share of {validation} of {summary['documents_out']:,} documents leaves {empty[0]} empty")
+    return counts, held_out
 
 
 def _write_documents(
@@ -98,7 +128,7 @@ def _write_documents(
     writers: dict[str, Any] = {}
     with ExitStack() as files:
         start = 0
-        for batch in pq.ParquetFile(documents).iter_batches(1024):
+        for batch in pq.ParquetFile(files.enter_context(documents.open("rb"))).iter_batches(1024):
             own, start = slice(start, start + len(batch)), start + len(batch)
             columns = {
                 "id": [f"{number:016x}" for number in batch["id"].to_pylist()],
@@ -124,43 +154,40 @@ def _write_documents(
                     writers[split].write(b"".join(orjson.dumps(row) + b"\n" for row in table.filter(rows).to_pylist()))
 
 
-def _describe_tokens(run: Path, summary: dict[str, Any]) -> dict[str, Any]:
-    output = read_recipe(run)["output"]
-    return {"tokenizer": output["tokenizer"], "end_token": output["end_token"], "dtype": summary["dtype"]}
+def _write_tokens(
+    run: Path, summary: dict[str, Any], held_out: pa.Table, folder: Path, format: Format, shard_tokens: int
+) -> None:
+    output, dtype = read_recipe(run)["output"], np.dtype(summary["dtype"])
+    described = {"tokenizer": output["tokenizer"], "end_token": output["end_token"], "dtype": summary["dtype"]}
+    (folder / TOKENS_FILE).write_bytes(orjson.dumps(described, option=orjson.OPT_INDENT_2))
+    encoding = Encoding(
+        name_of(output["tokenizer"]).removesuffix("/tokenizer.json"), summary["end_token"], dtype.itemsize
+    )
 
-
-def _write_tokens(run: Path, summary: dict[str, Any], held_out: pa.Table, folder: Path, shard_tokens: int) -> None:
-    tokens = np.memmap(run / "train.bin", summary["dtype"], "r")
     offsets, lengths = held_out["offsets"].combine_chunks(), held_out["tokens"].to_numpy()
     starts = offsets.flatten().to_numpy()
     ends = np.sort(starts + np.repeat(lengths, offsets.value_lengths().to_numpy()))
     firsts = pc.list_element(offsets, 0).to_numpy()
     stretches = {
-        "train": (np.append(0, ends), np.append(np.sort(starts), len(tokens))),
+        "train": (np.append(0, ends), np.append(np.sort(starts), summary["tokens"])),
         "validation": (np.sort(firsts), np.sort(firsts + lengths)),
     }
-    for split, (starts, ends) in stretches.items():
-        pieces = _pieces(tokens, starts, ends)
-        _write_shards(pieces, folder / split, summary["end_token"], shard_tokens)
+    for split in SPLITS[: 1 + bool(len(held_out))]:
+        pieces = _pieces(run / "train.bin", dtype, *stretches[split])
+        if format == "nanogpt":
+            (folder / split).rmdir()
+            with (folder / NANOGPT_FILES[split]).open("wb") as file:
+                file.writelines(piece.data for piece in pieces)
+        else:
+            write_shards(pieces, folder / split, LAYOUTS[format], encoding, shard_tokens)
 
 
-def _pieces(tokens: Tokens, starts: Ints, ends: Ints) -> Iterator[Tokens]:
-    for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
-        yield from (tokens[at : min(at + SCAN_TOKENS, end)] for at in range(start, end, SCAN_TOKENS))
-
-
-def _write_shards(pieces: Iterator[Tokens], folder: Path, end_token: int, shard_tokens: int) -> None:
-    """A shard ends with the first document that takes it to `shard_tokens`."""
-    piece = next(pieces, None)
-    for number in count():
-        if piece is None:
-            return
-        with (folder / f"{number:06}.bin").open("wb") as file:
-            written, full = 0, False
-            while piece is not None and not full:
-                earliest = max(shard_tokens - written - 1, 0)
-                later_ends = np.flatnonzero(piece[earliest:] == end_token)
-                full = len(later_ends) > 0
-                size = earliest + int(later_ends[0]) + 1 if full else len(piece)
-                file.write(piece[:size].data)
-                written, piece = written + size, piece[size:] if size < len(piece) else next(pieces, None)
+def _pieces(train_bin: Path, dtype: np.dtype[Any], starts: Ints, ends: Ints) -> Iterator[Tokens]:
+    with train_bin.open("rb") as file:
+        for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
+            file.seek(start * dtype.itemsize)
+            for at in range(start, end, SCAN_TOKENS):
+                size = min(SCAN_TOKENS, end - at) * dtype.itemsize
+                if len(data := file.read(size)) < size:
+                    raise DataError(f"{train_bin}: it is cut short. Repeat the run")
+                yield np.frombuffer(data, dtype)

@@ -6,6 +6,8 @@ import json
 from pathlib import Path
 from string import Template
 
+from cs336_data.core.places import is_remote, place_of
+from cs336_data.pipeline.remote_folder import replace_report
 from cs336_data.pipeline.written import REPORT, Written
 from cs336_data.report import overview
 from cs336_data.report.examples import examples
@@ -59,4 +61,6 @@ def render(data: Row) -> str:
 def write_report(run: Location) -> Path:
     """Write RUN/report.html, and return its path."""
     page = render(report_data(run))
-    return Written.load(Path(run).expanduser()).write(REPORT, page.encode())
+    if is_remote(folder := place_of(run)):
+        return replace_report(folder, page.encode())
+    return Written.load(folder).write(REPORT, page.encode())

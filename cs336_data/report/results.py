@@ -5,18 +5,17 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
 from cs336_data.core.errors import DataError
+from cs336_data.core.places import Location, place_of
 from cs336_data.formats.runs import files_of, read_recipe, read_summary
-from cs336_data.pipeline.ledger import add_view, connect, literal_path
+from cs336_data.pipeline.ledger import add_view, connect, name_in
 
 Row = dict[str, Any]
-Location = str | PathLike[str]
 
 UNIFORM = "(hash({key}, {seed}::UBIGINT) + 1.0) / 18446744073709551617.0"
 """SQL for a seeded draw in (0, 1)."""
@@ -64,7 +63,7 @@ class Results:
         places = {bisect_right(names, self._shards[each]) for each in wanted & self._shards.keys()} - {0}
         if not places:
             return {}
-        files = [literal_path(self.folder / table / names[place - 1]) for place in sorted(places)]
+        files = [name_in(self._database, self.folder / table / names[place - 1]) for place in sorted(places)]
         self._database.read_parquet(files, hive_partitioning=False).create_view("some_files")
         return {row["id"]: row for row in self.rows(f"SELECT {columns} FROM some_files WHERE {among(wanted)}")}
 
@@ -115,7 +114,7 @@ class Results:
 
 @contextmanager
 def open_run(run: Location) -> Iterator[Results]:
-    folder = Path(run).expanduser()
+    folder = place_of(run)
     summary = read_summary(folder, needs=("ledger",))
     try:
         with connect(folder) as database:

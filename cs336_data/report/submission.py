@@ -12,8 +12,8 @@ from pathlib import Path
 from cs336_data.core import pins
 from cs336_data.core.atomic import atomic_path
 from cs336_data.core.errors import UsageError, require_local
+from cs336_data.core.places import is_url
 from cs336_data.formats import ReadOptions, read_text
-from cs336_data.formats.streams import is_url
 from cs336_data.report import evidence
 from cs336_data.report.audit import AUDITS
 from cs336_data.report.markdown import Markdown, render

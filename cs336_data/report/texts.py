@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from cs336_data.core.errors import DataError
+from cs336_data.core.places import is_url
 from cs336_data.formats import Page, ReadOptions, read_pages
-from cs336_data.formats.streams import is_url
 from cs336_data.pipeline.batches import Batch
 from cs336_data.pipeline.migration import built_in_step
 from cs336_data.pipeline.sample import LONGEST_TEXT

@@ -13,9 +13,9 @@ import numpy as np
 from cs336_data.core import assets, pins
 from cs336_data.core.errors import DamagedInput, DataError, UsageError
 from cs336_data.core.kernels import Ints, Mask
+from cs336_data.core.places import is_url
 from cs336_data.formats import Page, ReadOptions, find_sources, read_pages
 from cs336_data.formats.pages import MAX_PAGE_BYTES, AllText
-from cs336_data.formats.streams import is_url
 from cs336_data.formats.tokens import open_tokens, split_documents
 from cs336_data.selection.fields import lettered, questions_and_answers
 from cs336_data.selection.quotes import LEAST_WORDS

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from cs336_data.cli.options import PLACE
 from cs336_data.cli.output import json_option, print_json, print_table, say
 from cs336_data.cli.pages import one_line, print_heading, seed_option
 
@@ -10,8 +11,8 @@ MOST_INPUTS = 5
 
 
 @click.command("diff")
-@click.argument("first", type=click.Path(path_type=Path))
-@click.argument("second", type=click.Path(path_type=Path))
+@click.argument("first", type=PLACE)
+@click.argument("second", type=PLACE)
 @click.option("-n", "count", default=3, show_default=True, type=click.IntRange(0, 10_000), metavar="N",
               help="Random pages to list for each kind of change.")  # fmt: skip
 @seed_option

@@ -41,15 +41,16 @@ def command(source: str, count: int, seed: int | None, full: bool, as_csv: bool,
 
     A file is read from its start, or at random with --seed.
     """
+    from cs336_data.core.places import is_url, place_of
     from cs336_data.formats import find_sources
-    from cs336_data.formats.runs import MARKER, SUMMARY
+    from cs336_data.formats.runs import MARKER, SUMMARY, is_run
+    from cs336_data.formats.streams import is_http
 
     if Path(source).is_dir() and not any((Path(source) / name).exists() for name in (MARKER, SUMMARY)):
         source = find_sources([source])[0].location
         note(f"This folder is not a run, so here is its first file, {source}")
-    kind = (
-        "a run" if Path(source).is_dir() else "a token file" if source.lower().endswith(".bin") else "a file of pages"
-    )
+    is_folder = is_run(place_of(source)) if is_url(source) and not is_http(source) else Path(source).is_dir()
+    kind = "a run" if is_folder else "a token file" if source.lower().endswith(".bin") else "a file of pages"
     for option in command.params:
         value = given.get(option.name or "")
         if (value or type(value) is int) and option.name not in OPTIONS[kind]:

@@ -2,11 +2,12 @@ from pathlib import Path
 
 import click
 
+from cs336_data.cli.options import PLACE
 from cs336_data.cli.output import json_option, print_json, say
 
 
 @click.command("report")
-@click.argument("run", type=click.Path(path_type=Path), metavar="DIR")
+@click.argument("run", type=PLACE, metavar="DIR")
 @click.option("--open", "in_browser", is_flag=True, help="Open the page in a browser.")
 @json_option
 def command(run: Path, in_browser: bool, as_json: bool) -> None:

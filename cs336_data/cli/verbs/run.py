@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from cs336_data.cli.options import job_options
+from cs336_data.cli.options import PLACE, job_options
 from cs336_data.cli.output import json_option, note
 from cs336_data.core.errors import UsageError
 
@@ -14,12 +14,13 @@ INTERRUPTED = 130
 
 @click.command("run")
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
-@click.option("--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The run folder.")
+@click.option("--out", required=True, type=PLACE, metavar="DIR", help="The run folder, or an fsspec URL.")
 @click.option(
     "--work",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="Where finished tasks are kept. Runs that name the same folder share them.  [default: work/ in --out]",
+    help="Where finished tasks are kept. Runs that name the same folder share them.  "
+    "[default: work/ in --out, or for a URL in the user's cache folder]",
 )
 @job_options
 @click.option(

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from cs336_data.cli.options import set_option
+from cs336_data.cli.options import PLACE, set_option
 from cs336_data.cli.output import json_option, note, print_json, print_table, say
 from cs336_data.cli.pages import LEGEND, one_line, print_fate, print_heading, print_text, print_versions
 
@@ -13,7 +13,7 @@ MOST_SHOWN = 5
 
 
 @click.command("why")
-@click.argument("run", required=False, type=click.Path(path_type=Path), metavar="DIR")
+@click.argument("run", required=False, type=PLACE, metavar="DIR")
 @click.argument("url", required=False)
 @click.option("--token", type=int, metavar="OFFSET", help="The page at this token of train.bin, counted from 0.")
 @click.option("--id", "page_id", metavar="ID", help="The page with this id.")
