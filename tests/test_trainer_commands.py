@@ -29,7 +29,10 @@ CONFIGS = ROOT / "cs336-basics" / "configs"
 RUN = {"train_steps": 60, "gradient_accumulation_steps": 2, "resume_interval": 7, "eval_interval": 25, "lr": 1e-3}
 
 
-@pytest.mark.parametrize(("name", "base"), [("your_data", "frozen"), ("proxy", "proxy"), ("laptop", "laptop")])
+@pytest.mark.parametrize(
+    ("name", "base"),
+    [("your_data", "frozen"), ("your_data_2026", "frozen-2026"), ("proxy", "proxy"), ("laptop", "laptop")],
+)
 def test_experiments_are_the_presets(name, base):
     assert compose_config(f"experiment/{name}", [], folder=CONFIGS) == preset(base, model_output=Path("output", name))
     assert compose_config(base, []).model == preset(base).model

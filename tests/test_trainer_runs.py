@@ -38,6 +38,9 @@ def test_only_the_course_settings_count_as_frozen():
         return departures_from_frozen(decisive_settings(config) | {"processes": 2, "initial_weights": None} | inputs)
 
     assert departures(preset("frozen", save_checkpoints=True, compile=False, eval_batch_size=128)) == []
+    assert departures(preset("frozen-2026"), processes=8) == []
+    assert departures(preset("frozen-2026")) == ["processes is 2, not 8"]
+    assert departures(Config(), processes=8) == ["processes is 8, not 2"]
     assert departures(Config(), processes=1) == ["processes is 1, not 2"]
     assert departures(preset("frozen", sampler="in_order")) == ["training.sampler is in_order, not random"]
     assert departures(Config(), initial_weights="abc")

@@ -1,1 +1,1 @@
-"""The course's frozen training run. `config`, `records`, `curve` and `tokens` can be imported without torch."""
+"""The course's frozen training run. `config`, `records`, `curve`, `tokens` and `windows` need no torch."""

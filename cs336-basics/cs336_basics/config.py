@@ -1,4 +1,4 @@
-"""The settings of a run. The defaults are the course's frozen ones, and a preset lists what it changes."""
+"""The settings of a run. The defaults are the course's frozen ones of 2025, and a preset lists what it changes."""
 
 import math
 import os
@@ -10,7 +10,8 @@ from typing import Any
 from cs336_basics.errors import TrainerError
 
 VALIDATION_FILE = "tokenized_paloma_c4_100_domains_validation.bin"
-FROZEN_PROCESSES = 2
+EDITIONS = {"frozen": 2, "frozen-2026": 8}
+"""The presets of the scored runs of spring 2025 and 2026, and the GPUs that each uses."""
 SAMPLERS = "random", "in_order", "roughly_in_order"
 
 
@@ -90,6 +91,10 @@ class Config:
 _ANY_MACHINE = {"device": "auto", "dtype": "auto", "compile": None}
 PRESETS: dict[str, dict[str, Any]] = {
     "frozen": {},
+    "frozen-2026": {
+        **{"d_model": 1024, "num_layers": 24, "num_heads": 16, "d_ff": 3072},
+        **{"train_steps": 16_384, "lr": 6e-4, "warmup_ratio": 0.03},
+    },
     "proxy": {
         **{"d_model": 256, "num_layers": 4, "num_heads": 4, "d_ff": 704, "context_length": 256},
         **{"train_steps": 750, "train_batch_size": 32, "lr": 3e-3, "eval_interval": 250, "eval_iterations": 20},
@@ -159,7 +164,12 @@ def differences(settings: dict[str, Any], reference: dict[str, Any]) -> list[str
 
 
 def departures_from_frozen(settings: dict[str, Any]) -> list[str]:
-    return differences(settings, decisive_settings(Config()) | {"processes": FROZEN_PROCESSES, "initial_weights": None})
+    """From the edition that the settings are nearest to."""
+    editions = (
+        decisive_settings(preset(name)) | {"processes": processes, "initial_weights": None}
+        for name, processes in EDITIONS.items()
+    )
+    return min((differences(settings, edition) for edition in editions), key=len)
 
 
 def check(config: Config) -> None:

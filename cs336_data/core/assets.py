@@ -18,7 +18,7 @@ from cs336_data.core.errors import DataError, UsageError
 FASTTEXT_ROLES = ("language", "nsfw", "toxic", "quality")
 ROLES = (*FASTTEXT_ROLES, "spam")
 BUNDLED = Path(__file__).parents[1] / "models"
-COURSE_FOLDERS = (Path("/data/classifiers"), Path("/data/paloma"))
+COURSE_FOLDERS = (Path("/data/classifiers"), Path("/data/paloma"), Path("/shared-data"))
 HUB = "https://huggingface.co"
 FASTTEXT = "https://dl.fbaipublicfiles.com/fasttext/supervised-models"
 # Hashing a smaller file takes no time worth saving.

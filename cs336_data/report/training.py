@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cs336_basics.config import VALIDATION_FILE, TrainingConfig
+from cs336_basics.config import EDITIONS, VALIDATION_FILE, preset
 from cs336_basics.errors import TrainerError
 from cs336_basics.records import RECORD_FILE, Metric, RunRecord, read_metrics, read_record
 from cs336_data.core.errors import UsageError
@@ -73,7 +73,8 @@ def _was_trained_on(record: RunRecord, train_bin: Path) -> bool:
 
 
 def _without_record(metrics: list[Metric]) -> Training:
-    frozen, last = TrainingConfig(), max((metric.step for metric in metrics), default=0)
+    last = max((metric.step for metric in metrics), default=0)
+    frozen = min((preset(name).training for name in EDITIONS), key=lambda each: abs(last - each.train_steps))
     is_full = abs(last - frozen.train_steps) <= frozen.eval_interval
     return Training(metrics, [] if is_full else [f"it has {last:,} steps, not {frozen.train_steps:,}"], False)
 

@@ -1,5 +1,5 @@
 # @package _global_
-# The course's scored run. Change only the paths and the Weights & Biases names.
+# The course's scored run of spring 2025. Change only the paths and the Weights & Biases names.
 # The preset's numbers are in cs336_basics/config.py; `--cfg job` prints them.
 defaults:
   - /frozen

@@ -13,7 +13,7 @@ from cs336_data.cli.output import json_option, note, print_json, print_table, sa
     "folders",
     multiple=True,
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Link from this folder, before /data/classifiers and /data/paloma. Repeatable.",
+    help="Link from this folder, before /data/classifiers, /data/paloma and /shared-data. Repeatable.",
 )
 @click.option("--mirror", default="", metavar="URL", help="Download from this folder of files, not from their makers.")
 @click.option("--offline", is_flag=True, help="Link, but download nothing.")

@@ -17,7 +17,9 @@ MOST_FILE_COLUMNS = 4
 @click.option("--on", multiple=True, metavar="FILE", help="Score all of this text, which no run has as its target.")
 @click.option(
     "--model",
-    type=click.Choice(["auto", "ngram", "window", "recurrent", "transformer", "proxy", "laptop", "frozen"]),
+    type=click.Choice(
+        ["auto", "ngram", "window", "recurrent", "transformer", "proxy", "laptop", "frozen", "frozen-2026"]
+    ),
     default="auto",
     help="A judge, or a preset of the trainer.  [default: proxy with a GPU, else window]",
 )
