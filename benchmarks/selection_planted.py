@@ -1,9 +1,9 @@
 """Do the model scorers find pages planted in a pool, and do their students rank like them? See docs/model-selection.md.
 
-python benchmarks/selection_planted.py POOL TARGET OUT [--size tiny|proxy] [--seed N]
+python benchmarks/selection_planted.py POOL TARGET OUT [--model window] [--seed N]
 
 POOL is clean text, such as a run's documents/ folder. Some of TARGET's documents are moved into it, and some of its own
-are turned into noise. `tiny` takes two or three minutes of one CPU core, and `proxy` needs a GPU.
+are turned into noise. `window` takes about a minute of one CPU core, and `proxy` needs a GPU.
 """
 
 import argparse
@@ -15,24 +15,11 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from cs336_data import run
-from cs336_data.core import assets
 from cs336_data.formats import ReadOptions
+from cs336_data.judges import JUDGES
 from cs336_data.selection.target import pin_texts, read_reference
 
-TINY_PAGES, TINY_CHARACTERS, TINY_VOCABULARY = 2200, 1200, 2048
-TINY_MODEL = {"select.model.preset": "laptop", "select.model.settings": {"train_steps": 800, "train_batch_size": 16}}
 ON_TARGET, NOISE_OF_EACH_KIND = 100, 40
-
-
-def write_small_tokenizer(path: Path) -> Path:
-    """GPT-2's first merges. With all of them, a tiny model would spend nearly all its time in the head."""
-    assets.fetch(assets.GPT2, folders=())
-    tokenizer, end = json.loads(assets.GPT2.path.read_bytes()), TINY_VOCABULARY - 1
-    model, (end_token,) = tokenizer["model"], tokenizer["added_tokens"]
-    model["vocab"] = {token: at for token, at in model["vocab"].items() if at < end} | {end_token["content"]: end}
-    model["merges"], end_token["id"] = model["merges"][: end - 256], end
-    path.write_text(json.dumps(tokenizer))
-    return path
 
 
 def shuffled_texts(path: str, rng: random.Random) -> list[str]:
@@ -78,15 +65,12 @@ def main() -> None:
     parser.add_argument("pool")
     parser.add_argument("target")
     parser.add_argument("out", type=Path)
-    parser.add_argument("--size", choices=["tiny", "proxy"], default="tiny")
+    parser.add_argument("--model", choices=[*JUDGES, "proxy"], default="window")
     parser.add_argument("--seed", type=int, default=0, help="chooses the planted pages")
     arguments = parser.parse_args()
-    out, rng, settings = arguments.out, random.Random(arguments.seed), {}
+    out, rng, settings = arguments.out, random.Random(arguments.seed), {"select.model.preset": arguments.model}
     out.mkdir(parents=True, exist_ok=True)
     pool, target = shuffled_texts(arguments.pool, rng), shuffled_texts(arguments.target, rng)
-    if arguments.size == "tiny":
-        pool, target = ([text[:TINY_CHARACTERS] for text in texts[:TINY_PAGES]] for texts in (pool, target))
-        settings = TINY_MODEL | {"output.tokenizer": write_small_tokenizer(out / "tokenizer.json")}
     kinds = planted(pool, target[:ON_TARGET], rng)
     inputs = write_pages(out / "pool.jsonl", kinds)
     settings["select.target"] = write_pages(out / "target.jsonl", {"target": target[ON_TARGET:]})
@@ -97,8 +81,10 @@ def main() -> None:
         "students": {"select.scorers": teachers} | {f"select.{name}.distil": True for name in teachers},
         "without forgetting": {"select.scorers": ["self_influence"], "select.self_influence.forget": 0},
     }
+    if arguments.model == "ngram":  # It has no gradients.
+        variants = {"models": {"select.scorers": teachers}, "students": variants["students"]}
     for title, more in variants.items():
-        result = run(inputs, out / "run", recipe="tokenize-only", overrides=settings | more)
+        result = run(inputs, out / "run", recipe="tokenize-only", overrides=settings | more, workers=1)
         print(title, json.dumps(result.summary["selection"]["models"]))
         print_aucs(result.folder, more["select.scorers"], list(kinds))
 

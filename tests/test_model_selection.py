@@ -92,14 +92,33 @@ def new_tasks(result):
     return {stage["name"]: stage["tasks"] - stage["reused"] for stage in result.summary["stages"]}
 
 
-@pytest.mark.parametrize(
-    ("scorer", "better", "worse"),
-    [("reducible_loss", "sea", "farm"), ("self_influence", "farm", "noise"), ("model_perplexity", "farm", "noise")],
-)
+PLANTED = ("reducible_loss", "sea", "farm"), ("self_influence", "farm", "noise"), ("model_perplexity", "farm", "noise")
+
+
+@pytest.mark.parametrize(("scorer", "better", "worse"), PLANTED)
 def test_planted_pages_are_found(scorer, better, worse, first):
     high, low = (column(first, f"select_{scorer}", kind) for kind in (better, worse))
     assert (high[:, None] > low).mean() >= 0.9
     assert first.summary["selection"]["models"][scorer]["training_seconds"] > 0
+
+
+def test_a_judge_finds_them_too(folder, tmp_path):
+    result = selected(folder, tmp_path, **{"model.preset": "window"})
+    for scorer, better, worse in PLANTED:
+        high, low = (column(result, f"select_{scorer}", kind) for kind in (better, worse))
+        assert (high[:, None] > low).mean() >= 0.9, scorer
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("judge", ["ngram", "window", "recurrent"])
+def test_a_judge_finds_the_targets_topic_with_the_libraries_that_it_says(judge, folder, tmp_path, monkeypatch):
+    if judge in ("ngram", "window"):
+        (tmp_path / "torch.py").write_text("raise ImportError")
+        monkeypatch.syspath_prepend(tmp_path)  # The process that trains gets this path.
+    select = {"model.preset": judge, "model.settings": {"context_length": 16}, "scorers": ["reducible_loss"]}
+    result = selected(folder, tmp_path / "run", **select)
+    sea, farm = (column(result, "select_reducible_loss", kind) for kind in ("sea", "farm"))
+    assert (sea[:, None] > farm).mean() >= 0.9
 
 
 def test_a_small_pool_is_read_twice_at_most_in_smaller_batches(folder, tmp_path):
@@ -305,6 +324,9 @@ def test_a_killed_training_goes_on_and_the_driver_never_imports_torch(folder, tm
         ({"curriculum": "influence_stages"}, "needs select.oversize = 1"),
         ({"model.settings": {"train_stepz": 3}}, "no setting is named 'train_stepz'"),
         ({"self_influence.layers": [2]}, "the model has layers 0 to 1, and no layer 2"),
+        ({"model.preset": "ngram", "model.settings": {}}, "self_influence needs gradients"),
+        ({"model.preset": "window", "model.settings": {"num_heads": 2}}, "does not use the setting num_heads"),
+        ({"model.preset": "window", "model.device": "cuda"}, "no GPU"),
         ({"model.checkpoint": "absent"}, "absent: not a checkpoint"),
     ],
 )

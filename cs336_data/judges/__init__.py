@@ -76,12 +76,20 @@ def train(name: str, config: Config, *, start: Model | None = None, progress: Pr
 
 
 def save(model: Model, name: str, shape: ModelConfig, folder: Path) -> None:
-    np.savez(folder / SAVED, about=json.dumps([name, asdict(shape)]), **model.arrays())
+    np.savez(folder / SAVED, name=name, shape=json.dumps(asdict(shape)), **model.arrays())
+
+
+def is_saved(folder: Path) -> bool:
+    return (folder / SAVED).exists()
+
+
+def shape_of(folder: Path) -> ModelConfig:
+    with np.load(folder / SAVED) as saved:
+        return ModelConfig(**json.loads(saved["shape"].item()))
 
 
 def load(folder: Path) -> Model:
     with np.load(folder / SAVED) as saved:
-        name, shape = json.loads(saved["about"].item())
-        model = JUDGES[name].build(ModelConfig(**shape), 0)
+        model = JUDGES[saved["name"].item()].build(shape_of(folder), 0)
         model.restore(dict(saved))
     return model

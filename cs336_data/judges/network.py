@@ -59,7 +59,8 @@ class Network:
             at_embeddings, at_body = backward(at_features.reshape(features.shape))
             dense.update(at_body | {"head": at_head}, rate)
             sparse.update(ids.ravel(), at_embeddings.reshape(ids.size, -1), rate * EMBEDDING_RATE)
-            progress(step + 1, len(steps))
+            if (step + 1) % training.log_interval == 0 or step + 1 == len(steps):
+                progress(step + 1, len(steps))
 
     def _count(self, targets: np.ndarray) -> None:
         counts = np.zeros(len(self.counts))

@@ -47,8 +47,12 @@ def _short(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {key.rpartition(".")[2]: value for key, value in settings.items()}
 
 
+def needs_torch(name: str) -> bool:
+    return name not in JUDGES or JUDGES[name].needs_torch
+
+
 def require_torch_for(name: str) -> None:
-    if (name not in JUDGES or JUDGES[name].needs_torch) and find_spec("torch") is None:
+    if needs_torch(name) and find_spec("torch") is None:
         raise UsageError(
             f"the {name} model needs the train extra: pip install 'cs336-data[train]'. "
             f"The {DEFAULT_JUDGE} model does not"

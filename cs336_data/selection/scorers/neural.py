@@ -5,11 +5,12 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
+from cs336_basics.windows import Measures
 from cs336_data.core.kernels import Floats
 from cs336_data.selection.examples import Examples
 from cs336_data.selection.scorers.base import Evidence, Scorer
@@ -18,16 +19,13 @@ from cs336_data.selection.small_model import device_name, measure
 from cs336_data.text import offsets_of
 from cs336_data.tokenizer import Tokens
 
-if TYPE_CHECKING:
-    from cs336_basics.windows import Measures
-
 MODELS = "models.json"
 CHECKED_ONE_IN = 10
 MOST_PAGE_TOKENS = 1 << 14
 
 
 class ModelScorer(Scorer):
-    """A scorer whose fit is given checkpoints. Its fit, and its scoring unless `distilled`, need torch."""
+    """A scorer whose fit is given checkpoints. Its fit, and its scoring unless `distilled`, run the model."""
 
     needs_target = False
 
@@ -41,12 +39,12 @@ class ModelScorer(Scorer):
     def fit(self, evidence: Evidence, folder: Path) -> dict[str, Any]:
         paths = {name: os.path.relpath(path, folder) for name, path in evidence.checkpoints.items()}
         (folder / MODELS).write_text(json.dumps(paths | {"device": evidence.device}))
-        return {"device": device_name(evidence.device)}
+        return {"device": device_name(evidence.checkpoints["base"], evidence.device)}
 
     def openings(self, pages: Examples) -> Examples:
         return replace(pages, ends=np.minimum(pages.ends, pages.starts + self.page_tokens))
 
-    def measures(self, pages: Examples, folder: Path, model: str, layers: Sequence[int] = ()) -> "Measures":
+    def measures(self, pages: Examples, folder: Path, model: str, layers: Sequence[int] = ()) -> Measures:
         """Under the named checkpoint, or under `base` if the scorer has had no copy tuned."""
         models = json.loads((folder / MODELS).read_bytes())
         return measure(folder / models.get(model, models["base"]), self.documents(pages), models["device"], layers)

@@ -57,11 +57,10 @@ def _train(folder: Path, model: SmallModel, samples: Samples) -> Cost:
 
 def _tune(folder: Path, model: SmallModel, base: Done, samples: Samples, passes: float, rate: float) -> Cost:
     job = _job(folder, "tuning steps")
-    return tune_model(model.config(seed=samples.seed), base.folder, samples.target(), job, passes=passes, rate=rate)
+    return tune_model(model, base.folder, samples.target(), job, seed=samples.seed, passes=passes, rate=rate)
 
 
 def _forget(folder: Path, model: SmallModel, base: Done, samples: Samples, scorer: SelfInfluence) -> Cost:
     tokens, job = FORGETTING * base.result["tokens"], _job(folder, "forgetting steps")
     pages = scorer.remembered(samples.pool().sample(math.ceil(tokens / (1 - scorer.forget))), base.folder, model.device)
-    config = model.config(seed=samples.seed)
-    return tune_model(config, base.folder, pages, job, passes=tokens / pages.lengths.sum(), rate=1)
+    return tune_model(model, base.folder, pages, job, seed=samples.seed, passes=tokens / pages.lengths.sum(), rate=1)

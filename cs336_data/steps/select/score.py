@@ -77,7 +77,7 @@ def score(
 
         for name, scorer in plain.items():
             tasks = [(scorer, fits[name], block, samples.seed) for block in blocks]
-            finished = (with_torch if is_slow(scorer) else runner).map(STAGE, _score, tasks)
+            finished = (with_torch if is_slow(scorer) and model.needs_torch else runner).map(STAGE, _score, tasks)
             scale = fits[name].result["mean"], scorers[name].strength / fits[name].result["deviation"]
             for parts, done in zip([scored.held_out, *scored.blocks], [fits[name], *finished], strict=True):
                 parts[name] = Scores(done, *scale)
