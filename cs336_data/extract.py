@@ -1,52 +1,60 @@
 """The visible text of an HTML page, by Resiliparse."""
 
-import codecs
-import json
+import re
+from html import unescape
 
-BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 # No markup this short can be costly, so a small page needs no compiled code.
 HARMLESS_BYTES = 2048
+# In main content, Resiliparse takes any lone character of three bytes, such as €, for an icon. A guard keeps it.
+_LONE_CHARACTER = re.compile(r">\s*+([^\x00-\u07ff]|&#?\w{1,30};)(?=\s*+<)", re.ASCII)
+_GUARD = "\ufdd0"
 
 
 def extract_text(html: bytes, *, main_content: bool = False, encoding: str | None = None) -> str | None:
-    """The text of a page in any encoding, or None if its markup would take seconds or gigabytes to parse.
+    """Resiliparse's text of a page in any encoding, or None if its markup would take seconds or gigabytes to parse.
 
     `main_content` leaves out menus, sidebars and footers. `encoding` is the charset that the server declared.
     """
-    from resiliparse.extract.html2text import extract_plain_text
+    markup = decode_html(html, f"text/html; charset={encoding}" if encoding else "")
+    return _text_of(markup, main_content=main_content, as_shown=False)
 
-    if html.startswith(BYTE_ORDER_MARKS):
-        html = html.decode(json.detect_encoding(html), errors="replace").encode()
-    # ISO-2022-JP passes for ASCII, but for its escapes.
-    markup = None if b"\x1b" in html and b"\x1b$B" in html else decode_utf8(html)
-    if markup is None:
-        markup = _decode_legacy(html, encoding)
-        html = markup.encode(errors="replace")
-    if len(html) > HARMLESS_BYTES:
+
+def page_text(html: bytes, *, main_content: bool = False, content_type: str = "") -> str | None:
+    """The text that a run reads: as `extract_text`, with exponents and formulas, and without what is hidden."""
+    from cs336_data.markup import with_end_tags
+    from cs336_data.repair import repaired_text
+
+    text = _text_of(with_end_tags(decode_html(html, content_type)), main_content=main_content, as_shown=True)
+    return text and repaired_text(text)
+
+
+def decode_html(html: bytes, content_type: str) -> str:
+    """As a browser decodes it."""
+    from w3lib.encoding import html_to_unicode
+
+    return html_to_unicode(content_type, html)[1]
+
+
+def _text_of(markup: str, *, main_content: bool, as_shown: bool) -> str | None:
+    from resiliparse.extract.html2text import extract_plain_text
+    from resiliparse.parse.html import HTMLTree
+
+    if main_content:
+        markup = _LONE_CHARACTER.sub(_guarded, markup)
+    if len(html := markup.encode()) > HARMLESS_BYTES:
         from cs336_data.core.html_cost import is_too_complex
 
         if is_too_complex(html, main_content=main_content):
             return None
-    return extract_plain_text(markup, main_content=main_content)
+    tree = HTMLTree.parse(markup)
+    if as_shown:
+        from cs336_data.markup import rewrite_as_shown
+
+        rewrite_as_shown(tree)
+    text = extract_plain_text(tree, main_content=main_content)
+    return text.replace(_GUARD, "") if main_content else text
 
 
-def decode_utf8(data: bytes) -> str | None:
-    """The text of bytes that are UTF-8 but for stray bad ones, each replaced. None if they are in another encoding."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        text, used = codecs.utf_8_decode(data, "replace", False)  # Stops before a character cut by the end.
-    bad = text.count("\ufffd") - data.count("\ufffd".encode())
-    good = len(text) - len(text.encode("ascii", errors="ignore")) - bad
-    return text + "\ufffd" * (used < len(data)) if good >= bad else None
-
-
-def _decode_legacy(html: bytes, declared: str | None) -> str:
-    """The server's word comes first, then the page's own, then a guess. A claim of UTF-8 is known to be false."""
-    from resiliparse.parse.encoding import bytes_to_str, detect_encoding, map_encoding_to_html5
-
-    encoding = declared and map_encoding_to_html5(declared, fallback_utf8=False)
-    for from_html_meta in (True, False):
-        if not encoding or encoding.startswith("utf"):
-            encoding = detect_encoding(html, from_html_meta=from_html_meta)
-    return bytes_to_str(html, encoding or "utf-8", errors="replace", fallback_encodings=[])
+def _guarded(match: re.Match[str]) -> str:
+    character = unescape(match[1])
+    return match[0] + _GUARD * (character >= "\u0800" and character.isprintable())

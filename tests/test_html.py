@@ -32,9 +32,12 @@ def test_extract_text_from_html_bytes():
     [
         (FRENCH, "utf-8-sig", ""),
         (FRENCH, "utf-16", "utf-8"),
-        (FRENCH, "utf-8", "iso-8859-1"),
         (FRENCH, "cp1252", ""),
-        (FRENCH, "cp1252", "utf-8"),
+        ("It’s", "cp1252", ""),
+        ("It’s “5 €”", "cp1252", "us-ascii"),
+        ("It’s", "cp1252", "iso-8859-1"),
+        ("①と②", "cp932", "Shift_JIS"),
+        ("镕", "gbk", "gb2312"),
         (FRENCH, "cp1252", "nonsense"),
         (RUSSIAN, "cp1251", ""),
         ("Да", "koi8-r", "KOI8-R"),
@@ -50,9 +53,9 @@ def test_extract_text_from_html_bytes_in_any_encoding(text, encoding, meta):
 
 
 def test_one_bad_byte_or_a_cut_character_costs_one_character():
-    assert extract_text(f"<p>{FRENCH}".encode().replace(b"mang", b"\xffang")) == FRENCH.replace("mang", "\ufffdang")
+    page = f"<meta charset=utf-8><p>{FRENCH}".encode()
+    assert extract_text(page.replace(b"mang", b"\xffang")) == FRENCH.replace("mang", "\ufffdang")
     assert extract_text(f"<p>{FRENCH}".encode()[:-3]) == FRENCH[:-3] + "\ufffd"
-    assert extract_text("<p>Un café".encode()[:-1]) == "Un caf\ufffd"
 
 
 # What comes first, what is then repeated, and how often.

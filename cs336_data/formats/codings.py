@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Collection
 
-from cs336_data.extract import BYTE_ORDER_MARKS
+from cs336_data.formats.decoding import BYTE_ORDER_MARKS
 from cs336_data.formats.pages import MAX_PAGE_BYTES
 from cs336_data.formats.streams import codec_of
 

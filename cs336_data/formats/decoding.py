@@ -9,10 +9,10 @@ from functools import partial
 from itertools import chain
 
 from cs336_data.core.errors import DamagedInput, DataError, UsageError
-from cs336_data.extract import BYTE_ORDER_MARKS, decode_utf8
 from cs336_data.formats.pages import MAX_TEXT_BYTES, Damage, Page
 from cs336_data.formats.streams import chunks_of, open_binary, peek, split_at
 
+BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 END_OF_TEXT = b"<|endoftext|>"
 # A document is handled in blocks, since as one string or a list of lines it can take many times its size.
 BLOCK_BYTES = 1 << 20
@@ -27,6 +27,17 @@ def without_mark(chunks: Iterator[bytes]) -> Iterator[bytes]:
         next(chunks)
         return filter(None, chain([head.removeprefix(codecs.BOM_UTF8)], chunks))
     return (text.encode() for text in codecs.iterdecode(chunks, json.detect_encoding(head), "replace"))
+
+
+def decode_utf8(data: bytes) -> str | None:
+    """The text of bytes that are UTF-8 but for stray bad ones, each replaced. None if they are in another encoding."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        text, used = codecs.utf_8_decode(data, "replace", False)  # Stops before a character cut by the end.
+    bad = text.count("\ufffd") - data.count("\ufffd".encode())
+    good = len(text) - len(text.encode("ascii", errors="ignore")) - bad
+    return text + "\ufffd" * (used < len(data)) if good >= bad else None
 
 
 def not_utf8(data: bytes, *, first_line: int = 1) -> str:

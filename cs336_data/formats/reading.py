@@ -1,12 +1,14 @@
 """Tell what a file holds, by its content before its name, and hand it to that format's reader."""
 
+import codecs
 import re
 import tempfile
 from collections.abc import Iterator
+from itertools import chain
 from typing import BinaryIO
 
 from cs336_data.core.places import is_url
-from cs336_data.formats.decoding import not_utf8, text_pages, without_mark
+from cs336_data.formats.decoding import BYTE_ORDER_MARKS, not_utf8, text_pages, without_mark
 from cs336_data.formats.pages import DEFAULT_OPTIONS, MAX_PAGE_BYTES, Damage, Page, ReadOptions
 from cs336_data.formats.responses import BINARY_START, html_text, looks_like_html
 from cs336_data.formats.streams import chunks_of, is_http, open_binary, peek
@@ -63,7 +65,14 @@ def read_records(location: str) -> Iterator[Record]:
 
 
 def _identify(file: BinaryIO, damage: Damage) -> tuple[str, Iterator[bytes]]:
-    head, chunks = peek(without_mark(chunks_of(file, damage)), HEAD_BYTES)
+    first, chunks = peek(chunks_of(file, damage), 4)
+    kind, chunks = _kind_of(without_mark(chunks), damage)
+    # A page keeps its mark, which outranks the charset that it names.
+    return kind, chain([codecs.BOM_UTF8], chunks) if kind == "HTML" and first.startswith(BYTE_ORDER_MARKS) else chunks
+
+
+def _kind_of(chunks: Iterator[bytes], damage: Damage) -> tuple[str, Iterator[bytes]]:
+    head, chunks = peek(chunks, HEAD_BYTES)
     name = damage.location.partition("?")[0] if is_http(damage.location) else damage.location
     name, compressed = COMPRESSION_SUFFIX.subn("", name.lower())
     named = FORMAT_BY_SUFFIX.get(name.rpartition(".")[2])

@@ -2,7 +2,7 @@
 
 import re
 
-from cs336_data.extract import extract_text
+from cs336_data.extract import decode_html, page_text
 from cs336_data.formats.codings import decoded
 from cs336_data.formats.pages import MAX_PAGE_BYTES, ReadOptions
 
@@ -61,12 +61,13 @@ def _body_text(stored: bytes, fields: list[tuple[str, str]], options: ReadOption
 
 def html_text(html: bytes, options: ReadOptions, *, content_type: str = "text/html") -> tuple[bytes, str]:
     """The text and "", or no text and the reason."""
-    if _is_wanted_text(content_type, options):  # As a page, so that its charset is read in the same way.
-        html = b"<pre>" + html.replace(b"&", b"&amp;").replace(b"<", b"&lt;")
+    text: str | None
+    if _is_wanted_text(content_type, options):
+        text = decode_html(html, content_type).strip()
     elif not (_is_html_type(content_type) if content_type else looks_like_html(html)) or BINARY_START.match(html):
         return b"", "not_html"
-    charset = re.search(r"(?i)charset\s*=\s*[\"']?([\w.:-]+)", content_type)
-    text = extract_text(html, main_content=options.main_content, encoding=charset[1] if charset else None)
+    else:
+        text = page_text(html, main_content=options.main_content, content_type=content_type)
     if text is None:
         return b"", "html_too_complex"
     encoded = text.encode(errors="replace")

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from cs336_data.extract import decode_utf8
+from cs336_data.formats.decoding import decode_utf8
 from cs336_data.formats.pages import MAX_PAGE_BYTES, Damage, Page, ReadOptions
 from cs336_data.formats.row_urls import take_url
 from cs336_data.formats.streams import split_at

@@ -29,6 +29,7 @@ from cs336_data.steps.line_shape import LineShape
 from cs336_data.steps.main_text import MainText
 from cs336_data.steps.pii import Pii
 from cs336_data.steps.quality import Quality
+from cs336_data.steps.repair import Repair
 from cs336_data.steps.select.step import Select
 from cs336_data.steps.spam import Spam
 from cs336_data.steps.url import UrlLists
@@ -56,6 +57,7 @@ class Recipe(Settings):
     input: ReadOptions = Field(default_factory=ReadOptions)
     url: UrlLists = Field(default_factory=UrlLists)
     language_header: LanguageHeader = Field(default_factory=LanguageHeader)
+    repair: Repair = Field(default_factory=Repair)
     main_text: MainText = Field(default_factory=MainText)
     c4: C4 = Field(default_factory=C4)
     language: Language = Field(default_factory=Language)
