@@ -14,10 +14,11 @@ from cs336_data.core.atomic import atomic_path
 from cs336_data.core.errors import UsageError, require_local
 from cs336_data.core.places import is_url
 from cs336_data.formats import ReadOptions, read_text
+from cs336_data.pii.secrets import SECRET
 from cs336_data.report import evidence
 from cs336_data.report.audit import AUDITS
 from cs336_data.report.markdown import Markdown, render
-from cs336_data.report.redaction import SECRET, redacted
+from cs336_data.report.redaction import redacted
 from cs336_data.report.results import Location, Results, Row, only, open_run
 from cs336_data.report.training import Training, read_training
 from cs336_data.steps.base.step import INPUT

@@ -10,7 +10,7 @@ from cs336_data.text import share
 
 
 class Pii(PageStep):
-    """Mask email addresses, phone numbers and IPv4 addresses."""
+    """Mask email addresses, phone numbers, IP addresses, and the logins and secrets in URLs."""
 
     name = "pii"
     columns = {f"{kind}s": f"How many of the kind “{kind}” were masked." for kind in pii.SENTINELS}
@@ -20,7 +20,7 @@ class Pii(PageStep):
     """`sentinels` writes markers such as |||EMAIL_ADDRESS|||; `stand-ins` writes reserved values such as
     name@example.com, which read as ordinary text."""
     max_contact_share: float = Field(default=0.3, ge=0, le=1)
-    """Drop a page if more than this share of its bytes are such details: a directory, or a leaked list."""
+    """Drop a page if more than this share of its bytes are contact details: a directory, or a leaked list."""
 
     def declaration(self) -> dict[str, Any]:
         return super().declaration() | {"masks": list(self.columns)}
