@@ -1,5 +1,6 @@
 """Language identification, in lid.176's codes."""
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +16,36 @@ ENGLISH, UNDETERMINED = "en", "und"
 # A page is taken for English unless English is less likely than the first and another language reaches the second.
 RULED_OUT, LIKELY = 0.01, 0.5
 SPANS, SPAN_BYTES = 6, 80
+# A text that is less surely English than this may get a second look.
+SURE = 0.9
+# The shares of its words that are names, and of the rest that are among English's commonest, and how many those are.
+NAME_SHARE, COMMON_SHARE, COMMON_WORDS = 0.3, 0.2, 3
+_COMMON = frozenset(
+    [
+        "the",
+        "and",
+        "of",
+        "to",
+        "with",
+        "for",
+        "from",
+        "was",
+        "were",
+        "by",
+        "at",
+        "after",
+        "as",
+        "his",
+        "her",
+        "their",
+        "who",
+        "had",
+        "has",
+        "on",
+        "in",
+    ]
+)
+_SIGN_OF_ENGLISH = re.compile(" (?:the|and|with) ")
 
 # lid.176's code and the ISO 639-3 codes, for the languages that Common Crawl's detector (CLD2) can name.
 _ISO_CODES = """
@@ -39,7 +70,12 @@ def header_codes() -> dict[str, list[str]]:
 def identify_language(text: str, *, model: str | Path = "auto") -> tuple[str, float]:
     """The main language of the whole text and its probability. A blank text gives `("und", 0.0)`."""
     classifier = model_for("language", model)
-    return classifier.predict(text) if text and not text.isspace() else (UNDETERMINED, 0.0)
+    if not text or text.isspace():
+        return UNDETERMINED, 0.0
+    language, probability = classifier.predict(text)
+    if (language != ENGLISH or probability < SURE) and (clearer := _clearer(text, classifier)):
+        return classifier.predict(clearer)
+    return language, probability
 
 
 def page_languages(pages: Texts, classifier: Classifier) -> Floats:
@@ -49,6 +85,11 @@ def page_languages(pages: Texts, classifier: Classifier) -> Floats:
     """
     judged = excerpts(pages, spans=SPANS, size=SPAN_BYTES)
     probabilities = classifier.probabilities(judged)
+    is_sure = probabilities[:, classifier.column(ENGLISH)] >= SURE if ENGLISH in classifier.labels else False
+    rows = np.flatnonzero((judged.sizes > 0) & np.logical_not(is_sure))
+    texts = zip(rows.tolist(), judged.take(rows).strings(), strict=True)
+    if again := {row: clearer for row, text in texts if (clearer := _clearer(text, classifier))}:
+        probabilities[list(again)] = classifier.probabilities(Texts.of(again.values()))
     probabilities[judged.strip().sizes == 0] = 0
     return probabilities
 
@@ -59,3 +100,18 @@ def english_or_clearly_other(pages: Texts) -> NDArray[np.object_]:
     probabilities = page_languages(pages, classifier)
     clear = (probabilities[:, classifier.column(ENGLISH)] < RULED_OUT) & (probabilities.max(axis=1) >= LIKELY)
     return np.where(clear, np.array(classifier.labels, object)[probabilities.argmax(axis=1)], ENGLISH)
+
+
+def _clearer(text: str, classifier: Classifier) -> str | None:
+    """The text in lower case if it is in capitals, or without its names if they hide that it is English."""
+    if (text[:60].isupper() or text[-60:].isupper()) and 2 * sum(map(str.isupper, text[:500])) > len(text[:500]):
+        return text.lower()
+    if not _SIGN_OF_ENGLISH.search(text, 0, 2000):
+        return None
+    words = [word for word in text.split() if any(map(str.isalpha, word))]
+    rest = [word for word in words if word == word.lower()]
+    common = sum(word in _COMMON for word in rest)
+    if len(rest) > (1 - NAME_SHARE) * len(words) or common < max(COMMON_WORDS, COMMON_SHARE * len(rest)):
+        return None
+    language, probability = classifier.predict(unnamed := " ".join(rest))
+    return unnamed if language == ENGLISH and probability >= SURE else None

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from cs336_data.classifier import train_classifier
+from cs336_data.classifier import model_for, train_classifier
 from cs336_data.core.errors import DataError, UsageError
-from cs336_data.langid import identify_language
+from cs336_data.langid import identify_language, page_languages
 from cs336_data.quality import classify_quality
 from cs336_data.steps.base.page import Pages
 from cs336_data.steps.base.sieve import sift
@@ -166,3 +166,22 @@ def test_a_wrong_or_cut_model_is_refused_before_any_work(tmp_path):
     path.write_bytes(path.read_bytes()[:-10])
     with pytest.raises(DataError, match="cut short"):
         Quality(model=str(path), label="yes").pinned()
+
+
+@pytest.mark.parametrize(
+    ("text", "language"),
+    [
+        (
+            "Toulouse edged Clermont Auvergne at Stade Ernest-Wallon. Antoine Dupont, Romain Ntamack and François Cros "
+            "scored, with Sébastien Bézy, Étienne Fourcade and Théo Giral replying for the visitors. Grégory Alldritt, "
+            "Gaël Fickou and Jean-Baptiste Élissalde watched from the stands.",
+            "en",
+        ),
+        ("Antoine Dupont, Romain Ntamack et François Cros ont marqué pour le Stade Toulousain samedi soir.", "fr"),
+        ("ПРАВИТЕЛСТВОТО ЩЕ ОБСЪДИ НОВИЯ ЗАКОН ЗА ОБРАЗОВАНИЕТО СЛЕДВАЩАТА СЕДМИЦА", "bg"),
+    ],
+)
+def test_names_and_capitals_do_not_hide_the_language(text, language):
+    classifier = model_for("language", "bundled")
+    assert identify_language(text, model="bundled")[0] == language
+    assert page_languages(Texts.of(["", text]), classifier)[1, classifier.column(language)] > 0.65

@@ -29,6 +29,7 @@ PRIVATE = [
     ("https://a.example/?email={}&x=%20", "jo.bloggs%40mail.example.org", EMAIL),
     ("https://a.example/u/{}/posts", "jo+2020@mail.example.org", EMAIL),
     ("https://a.example/?q=call+{}", "415+555+0182", PHONE),
+    ("https://a.example/?from={}", "2001:db8::8a2e:370:7334", "|||IP_ADDRESS|||"),
     ("https://a.example/?phone={}", "4155550182", PHONE),
     ("https://a.example/?to={}", "%2B44%2020%207946%200958", PHONE),
 ]
@@ -66,6 +67,7 @@ def test_strings_are_found_anywhere_in_metadata():
     wrappers = [lambda x: [1.5, x], lambda x: {"a": 'say "é"', "b": x}, json.dumps]
     pairs = [(url.format(private), url.format(left)) for url, private, left in PRIVATE]
     pairs += [("Ring\n415-555-0182.", f"Ring\n{PHONE}."), ({"jo@mail.org": 1}, {EMAIL: 1})]
+    pairs += [("jo [at] mail [dot] org", EMAIL), (["jo@mail.org"] * 2, [EMAIL] * 2)]
     pairs += [({"phone": 4155550182}, {"phone": PHONE}), ({"Set-Cookie": ["a=b"]}, {"Set-Cookie": [SECRET]})]
     for before, after in pairs * 5:
         for wrap in draw.choices(wrappers[:2], k=draw.randint(1, 3)) + wrappers[draw.randint(2, 3) :]:

@@ -24,7 +24,7 @@ from cs336_data.pii.secrets import (
     secrets_in,
     traced_back,
 )
-from cs336_data.report.json_strings import JsonStrings
+from cs336_data.report.json_strings import JsonStrings, Span
 from cs336_data.text import Texts
 
 # The masker reads prose, where `=` and `/` make a number part of a name, and `+` is no space.
@@ -74,16 +74,26 @@ def redacted(texts: Sequence[str], *, contacts: bool = True, fields: Sequence[st
 def redacted_json(documents: Sequence[str], *, contacts: bool = True) -> list[str]:
     """JSON texts with each string in them redacted, at any depth, also in a string that is itself JSON."""
     strings = JsonStrings(documents)
-    wanted = np.zeros(len(strings.literals), np.bool_)
-    wanted[_matching(strings.literals, _MAY_BE_PRIVATE)] = True
-    wanted[_matching(strings.literals, _ID_OR_TIME)] = False
+    distinct = strings.literals.dictionary_encode()  # Metadata repeats itself.
+    literal_numbers = distinct.indices.to_numpy()
+    wanted = np.zeros(len(distinct.dictionary), np.bool_)
+    wanted[_matching(distinct.dictionary, _MAY_BE_PRIVATE)] = True
+    wanted[_matching(distinct.dictionary, _ID_OR_TIME)] = False
+    wanted = wanted[literal_numbers]
     is_secret = np.array([may_be_secret_field(name) for name in strings.names])
     wanted |= is_secret[strings.name_numbers] & ~strings.is_key
-    items = [(strings.span(row), strings.value(row), strings.field(row)) for row in np.flatnonzero(wanted).tolist()]
+    alike: dict[tuple[int, int], list[Span]] = {}
+    items = []
+    rows = np.flatnonzero(wanted)
+    names = np.where(strings.is_key, 0, strings.name_numbers)[rows].tolist()
+    for row, key in zip(rows.tolist(), zip(literal_numbers[rows].tolist(), names, strict=True), strict=True):
+        if key not in alike:
+            items.append((alike.setdefault(key, []), strings.value(row), strings.field(row)))
+        alike[key].append(strings.span(row))
     is_phone = np.array([_PHONE_FIELD.search(_label(name)) is not None for name in strings.names])
     for row in np.flatnonzero(is_phone[strings.name_numbers] & strings.is_key).tolist():
         if number := strings.integer_after(row):
-            items.append((*number, "phone"))
+            items.append(([number[0]], number[1], "phone"))
     if not items:
         return list(documents)
     spans, values, fields = zip(*items, strict=True)
@@ -91,7 +101,8 @@ def redacted_json(documents: Sequence[str], *, contacts: bool = True) -> list[st
     if nested := [row for row, value in enumerate(values) if value.startswith(("{", "[")) and _is_json(value)]:
         for row, value in zip(nested, redacted_json([values[row] for row in nested], contacts=contacts), strict=True):
             cleaned[row] = value
-    return strings.replaced({span: new for span, old, new in zip(spans, values, cleaned, strict=True) if new != old})
+    changes = zip(spans, values, cleaned, strict=True)
+    return strings.replaced({span: new for same, old, new in changes if new != old for span in same})
 
 
 def _is_json(text: str) -> bool:
