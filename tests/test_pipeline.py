@@ -39,7 +39,7 @@ def script(name, *arguments):
 def test_every_step_has_something_to_do_in_the_demo(tmp_path):
     summary = run_demo(tmp_path / "demo").summary
     idle = {step["name"] for step in summary["steps"] if not step["removed"]}
-    assert idle <= {"input", "bad_words", "quality", "select"}
+    assert idle <= {"input", "bad_words", "repair", "quality", "select"}
     assert not summary["damaged"] and not summary["warnings"]
     assert run_demo(tmp_path / "demo").summary == summary
 

@@ -23,7 +23,7 @@ class Pii(PageStep):
     """Drop a page if more than this share of its bytes are contact details: a directory, or a leaked list."""
 
     def declaration(self) -> dict[str, Any]:
-        return super().declaration() | {"masks": list(self.columns)}
+        return super().declaration() | {"masks": [f"{kind}s" for kind in pii.KINDS]}
 
     def measure(self, pages: Pages) -> Measured:
         replacements = pii.SENTINELS if self.replace_with == "sentinels" else pii.STAND_INS
