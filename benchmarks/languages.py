@@ -4,6 +4,7 @@
 
 The file has rows with `text` and `language`, in HPLT's codes such as `zho_Hans`. A page is `--excerpts` of them in a
 row, one to a line. Copies have one character in each 600 changed, and quotations are 40 characters from anywhere.
+A quotation with under six characters of a script without spaces counts as one in other scripts.
 """
 
 import json
@@ -19,8 +20,9 @@ import pyarrow.parquet as pq
 from measure import print_table
 
 from cs336_data import PageFilter, run
-from cs336_data.selection.quotes import QuoteFinder, QuoteIndexer
+from cs336_data.selection.quotes import LEAST_UNSPACED, QuoteFinder, QuoteIndexer
 from cs336_data.text import Texts
+from cs336_data.words import WORD_WEIGHT, character_weights
 
 CODES = {"zh": "zho", "ja": "jpn", "ko": "kor", "th": "tha", "hi": "hin", "ar": "ara", "ru": "rus", "de": "deu"}
 UNSPACED = ("zh", "ja", "th")
@@ -56,6 +58,10 @@ def quotations_missed(pages: list[str], folder: Path, rng: random.Random) -> tup
     return [quotations[at] for at in np.flatnonzero(found < 0)], len(quotations)
 
 
+def unspaced_characters(text: str) -> int:
+    return sum(0 < character_weights()[ord(character)] < WORD_WEIGHT for character in text)
+
+
 @click.command(help=__doc__)
 @click.argument("labelled", type=click.Path(exists=True, path_type=Path))
 @click.option("--excerpts", default=3, show_default=True)
@@ -75,7 +81,8 @@ def main(labelled: Path, excerpts: int, show: tuple[str, ...]) -> None:
         reasons = Counter(".".join(fate) for fate in found if fate[0])
         kept = f"{1 - reasons.total() / len(pages):.1%}"
         stayed = sum(PageFilter("default", only)(repeated)["kept"].to_pylist())
-        quoted = f"{len(missed)} of {tried:,}" if tried else ""
+        in_script = sum(unspaced_characters(each) >= LEAST_UNSPACED for each in missed)
+        quoted = f"{in_script} (and {len(missed) - in_script} in other scripts) of {tried:,}" if tried else ""
         commonest = ", ".join(f"{reason} {count}" for reason, count in reasons.most_common(3))
         table.append((language, len(pages), kept, f"{stayed} of {len(repeated)}", f"{copies:.1%}", quoted, commonest))
         if language in show:

@@ -47,11 +47,12 @@ class FoldedWords:
 
 
 def without_markup(texts: Texts) -> Texts:
-    """With HTML entities decoded, and a space for each HTML tag and footnote mark."""
+    """With HTML entities decoded, and spaces for each HTML tag and footnote mark."""
 
     def plain(match: re.Match[bytes]) -> bytes:
         if not match[0].startswith(b"&"):
-            return b" "
+            # A footnote mark keeps its length, since it is among the characters that a reader copies.
+            return b" " * (len(match[0]) if match[0].startswith(b"[") else 1)
         return html.unescape(re.sub("^&(amp;)+(?=.)", "&", match[0].decode())).encode()
 
     return Texts.of(MARKUP.sub(plain, text) for text in texts)

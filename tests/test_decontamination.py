@@ -130,7 +130,7 @@ def test_spelling_and_markup_hide_nothing_on_either_side(spelling, tmp_path):
 def test_forty_characters_of_a_script_without_spaces_are_found(block, tmp_path):
     rng = random.Random(1)
     letters = [chr(point) for point in range(*block) if chr(point).isprintable()]
-    others = ["\u3002", " ", "\u200b", "2019", " Python "]
+    others = ["\u3002", " ", "\u200b", "2019", " Python ", "[1]"]
     text = "".join(rng.choice(letters if rng.random() < 0.9 else others) for _ in range(600))
     long, short = ([f"before {text[at : at + size]} after" for at in range(len(text) - size + 1)] for size in (40, 8))
     assert (found_in(long, [text], tmp_path) == 0).all()

@@ -46,12 +46,20 @@ class QuoteIndexer:
 
     def add(self, texts: Texts, owners: Ints, *, min_words: Ints | int = 0) -> tuple[Ints, Mask]:
         """Protect a batch. Returns how many words each text has, and whether that is enough to look for it."""
-        words = folded_words(without_markup(texts))
+        words = folded_words(plain := without_markup(texts))
         # `2 + 2 = 4` is five words to a reader, and `2+2=4` is no fewer than three.
         counts = np.maximum(sums_of(words.weights, words.offsets) // WORD_WEIGHT, texts.words.totals // WORD_WEIGHT)
         wanted = counts >= np.maximum(min_words, self._min_words)
         keys, rows = np.empty(len(words.weights), np.uint64), np.empty(len(words.weights), np.int64)
-        columns = words.letters, words.bounds, words.offsets, words.weights, words.starts, words.ends
+        columns = (
+            words.letters,
+            words.bounds,
+            words.offsets,
+            words.weights,
+            words.starts,
+            words.ends,
+            plain.characters(),
+        )
         count = _hash_runs(*columns, wanted, self._short_head, self._bits, self._short_bits, keys, rows)
         runs = np.empty(count, RUN)
         runs["key"], runs["owner"] = keys[:count], owners[rows[:count]]
@@ -140,8 +148,8 @@ def _may_hold(bits: Hashes, key: Any) -> bool:
 
 
 @inline
-def _run_end(first: int, last: int, limit: int, weights: Bytes, ends: Ints) -> int:
-    """Where the run from word `first` ends, or 0 if the text ends too soon. `limit` is a place in characters."""
+def _run_end(first: int, last: int, limit: int, size: int, weights: Bytes, ends: Ints) -> int:
+    """Where the run from word `first` ends, or 0 if the text ends too soon. `limit` and `size` are in characters."""
     weight, unspaced = 0, 0
     for word in range(first, last):
         if unspaced >= LEAST_UNSPACED and ends[word] > limit:
@@ -149,7 +157,7 @@ def _run_end(first: int, last: int, limit: int, weights: Bytes, ends: Ints) -> i
         weight, unspaced = weight + weights[word], unspaced + (weights[word] < WORD_WEIGHT)
         if weight >= RUN_WORDS * WORD_WEIGHT:
             return word + 1
-    return last if unspaced >= LEAST_UNSPACED and ends[last - 1] + RUN_CHARACTERS // 4 >= limit else 0
+    return last if unspaced >= LEAST_UNSPACED and max(ends[last - 1] + RUN_CHARACTERS // 4, size) >= limit else 0
 
 
 @kernel
@@ -160,6 +168,7 @@ def _hash_runs(
     weights: Bytes,
     starts: Ints,
     ends: Ints,
+    sizes: Ints,
     wanted: Mask,
     short_head: int,
     bits: Hashes,
@@ -173,7 +182,7 @@ def _hash_runs(
         for word in range(first, last if wanted[text] else first):
             # The earliest quotation whose first whole word is this one starts just inside the word before.
             earliest = starts[word - 1] + 1 if word > first else 0
-            end = _run_end(word, last, earliest + RUN_CHARACTERS, weights, ends)
+            end = _run_end(word, last, earliest + RUN_CHARACTERS, sizes[text], weights, ends)
             if not end and word > first:
                 continue
             at, stop = bounds[word], bounds[end if end else last]
