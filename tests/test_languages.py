@@ -80,3 +80,12 @@ def test_sentences_end_in_every_script():
             assert count_sentences(Texts.of([joined, REPORTS[language]])).tolist() == [len(sentences)] * 2
     assert count_sentences(Texts.of(["真的吗？！「是的。」好!走吧", "สวัสดี ลาก่อน "])).tolist() == [4, 2]
     assert ends_sentence(Texts.of(["「是的。」", 'A "title"', "首页", ""])).tolist() == [True, False, False, False]
+
+
+def test_keeping_the_best_by_an_english_score_spares_other_languages(tmp_path):
+    path = write_jsonl(tmp_path / "a.jsonl", numbered([GERMAN, *map(article, range(4))]))
+    overrides = {"quality.enabled": True, "keep_best.score": "quality_score", "keep_best.share": 0.5}
+    steps = [
+        step for step, _ in fates(run(path, tmp_path / "out", recipe="mix", overrides=overrides, workers=1)).values()
+    ]
+    assert steps[0] is None and steps.count("keep_best") == 2

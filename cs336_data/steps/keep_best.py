@@ -8,12 +8,12 @@ import pyarrow as pa
 from pydantic import Field
 
 from cs336_data.core.errors import UsageError
-from cs336_data.core.kernels import Hashes
+from cs336_data.core.kernels import Hashes, Mask
 from cs336_data.engine.exchange import ROWS, write_rows
 from cs336_data.engine.tasks import Done
 from cs336_data.steps.base.corpus import Corpus, CorpusStep, Outcome
 from cs336_data.steps.base.shard import Shard, blocks_of
-from cs336_data.steps.base.step import Reason
+from cs336_data.steps.base.step import STOOD_ASIDE, Reason
 
 MOST_ROWS = 8_000_000
 SIGN = np.uint64(1 << 63)
@@ -28,7 +28,7 @@ class KeepBest(CorpusStep):
     score: str = ""
     """A column of the ledger, such as `quality_score`, or `NAME_value` of a custom step. Empty keeps every page."""
     share: float = Field(default=0.1, gt=0, le=1)
-    """The share to keep, of the pages that reach this step."""
+    """The share to keep, of the pages that reach this step. Those that an English-only score spared all stay."""
     lowest: bool = False
     """Take the lowest scores as the best."""
 
@@ -37,15 +37,17 @@ class KeepBest(CorpusStep):
         return self.enabled and bool(self.score)
 
     def run(self, corpus: Corpus) -> Corpus:
-        counts = [len(shard) for shard in corpus.shards]
+        english_only = (name for name, step in corpus.context.page_steps.items() if step.english_only() is True)
+        scorer = next((name for name in english_only if self.score.startswith(f"{name}_")), "")
+        counts = corpus.map(_count_judged, scorer) if scorer else [len(shard) for shard in corpus.shards]
         numbers = [each.name for each in corpus.schema if pa.types.is_floating(each.type) or each.type == pa.int64()]
         if not sum(counts):
             return corpus
         if self.score not in numbers:
             raise UsageError(f"keep_best.score: no earlier step records {self.score}. There are: {', '.join(numbers)}")
         blocks, seed = blocks_of(corpus.shards, counts, MOST_ROWS), corpus.context.seed
-        ordered = corpus.tasks(_sort, [(block, self, seed) for block in blocks])
-        return corpus.apply(_cut, self, seed, *_nth(ordered, max(1, round(self.share * sum(counts)))))
+        ordered = corpus.tasks(_sort, [(block, self, scorer, seed) for block in blocks])
+        return corpus.apply(_cut, self, scorer, seed, *_nth(ordered, max(1, round(self.share * sum(counts)))))
 
     def order(self, shard: Shard) -> Hashes:
         """Scores as integers that sort the best first, and a missing score last."""
@@ -54,8 +56,17 @@ class KeepBest(CorpusStep):
         return np.where(bits & SIGN, ~bits, bits | SIGN)
 
 
-def _sort(folder: Path, block: Sequence[Shard], step: KeepBest, seed: int) -> dict[str, int]:
-    rows = np.concatenate([np.stack([step.order(shard), shard.draws(seed)]) for shard in block], axis=1)
+def _judged(shard: Shard, scorer: str) -> Mask:
+    spared = f"{scorer}_{STOOD_ASIDE}"
+    return shard.arrow(spared).is_null().to_numpy() if shard.has(spared) else np.ones(len(shard), np.bool_)
+
+
+def _count_judged(shard: Shard, scorer: str) -> int:
+    return int(_judged(shard, scorer).sum())
+
+
+def _sort(folder: Path, block: Sequence[Shard], step: KeepBest, scorer: str, seed: int) -> dict[str, int]:
+    rows = np.hstack([np.stack([step.order(shard), shard.draws(seed)])[:, _judged(shard, scorer)] for shard in block])
     return write_rows(folder, rows[:, np.argsort(rows[1])], stable=True)
 
 
@@ -72,6 +83,7 @@ def _nth(ordered: Sequence[Done], count: int) -> tuple[int, int]:
     return divmod(low, 2**64)
 
 
-def _cut(shard: Shard, step: KeepBest, seed: int, last_order: int, last_draw: int) -> Outcome:
+def _cut(shard: Shard, step: KeepBest, scorer: str, seed: int, last_order: int, last_draw: int) -> Outcome:
     order, last = step.order(shard), np.uint64(last_order)
-    return Outcome({"share": (order > last) | (order == last) & (shard.draws(seed) > np.uint64(last_draw))})
+    worse = (order > last) | (order == last) & (shard.draws(seed) > np.uint64(last_draw))
+    return Outcome({"share": worse & _judged(shard, scorer)})
