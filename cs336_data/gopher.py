@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cs336_data.core.kernels import Bytes, Hashes, Ints, Mask, inline, kernel
+from cs336_data.punctuation import with_punctuation_apart
 from cs336_data.text import Texts, Words, share, sums_of
 
-WordSplitter = Literal["any-script", "whitespace", "nltk"]
+WordSplitter = Literal["any-script", "whitespace", "punctuation", "nltk"]
 
 MIN_WORDS, MAX_WORDS = 50, 100_000
 MIN_WORD_LENGTH, MAX_WORD_LENGTH = 3.0, 10.0
@@ -18,7 +19,7 @@ MAX_ELLIPSIS_LINES = 0.3
 MIN_LETTER_WORDS = 0.8
 STOP_WORDS = ("the", "be", "to", "of", "and", "that", "have", "with")
 ELLIPSES = ("...", "…")
-DOT = ord(".")
+DOT, DIGITS = ord("."), list(b"0123456789")
 BULLETS = "•●○◦▪■‣⁃·*-–"
 
 
@@ -39,7 +40,7 @@ def measure_basics(
     texts: Texts, *, words: WordSplitter = "any-script", stop_words: Sequence[str] = ()
 ) -> dict[str, NDArray[Any]]:
     """What the rules on words and on lines look at. Blank lines are not counted."""
-    split = split_words(texts, words)
+    spaced, split = split_words(texts, words)
     counts = split.counts
     characters, with_letter = np.empty((2, len(texts)), np.int64)
     spellings = _spellings(tuple(stop_words))
@@ -59,6 +60,10 @@ def measure_basics(
     lines, offsets = texts.lines()
     lines = lines.strip()
     line_counts = sums_of(lines.sizes > 0, offsets)
+    if words == "punctuation":  # The marks count only against the share of words that have a letter.
+        is_mark = (split.characters == 1) & ~split.has_letter & ~np.isin(spaced.data[split.starts], DIGITS)
+        marks = sums_of(is_mark, np.append(0, split.last))
+        counts, characters = counts - marks, characters - marks
     return {
         "words": counts,
         "word_length": share(characters, counts),
@@ -79,10 +84,13 @@ def measure(
     return values | {"hash_signs": share(signs, values["words"]), "ellipses": share(ellipses, values["words"])}
 
 
-def split_words(texts: Texts, words: WordSplitter) -> Words:
-    if words == "any-script":
-        return texts.words
-    return (_with_nltk_spacing(texts) if words == "nltk" else texts).split(spaces_only=True)
+def split_words(texts: Texts, words: WordSplitter) -> tuple[Texts, Words]:
+    """The words, and the texts that they lie in, which may have gained spaces."""
+    if words == "punctuation":
+        texts = with_punctuation_apart(texts)
+    elif words == "nltk":
+        texts = _with_nltk_spacing(texts)
+    return texts, texts.words if words in ("any-script", "punctuation") else texts.split(spaces_only=True)
 
 
 @cache

@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cs336_data.core.kernels import ODD, Bytes, Floats, Hashes, Ints, inline, kernel, mix
+from cs336_data.punctuation import with_punctuation_apart
 from cs336_data.text import Texts, share
 from cs336_data.words import WORD_WEIGHT
 
 LONGEST_TOP_GRAM, LONGEST_GRAM = 4, 10
+LETTERS_TO_A_SPACE = 5
 NAMES = (
     "duplicate_lines",
     "duplicate_line_characters",
@@ -27,12 +29,12 @@ COUNTED = ("duplicate_lines", "duplicate_paragraphs")
 Int32s = NDArray[np.int32]
 
 
-def measure(texts: Texts) -> dict[str, Floats]:
-    """Each of `NAMES` as a share, for each text."""
-    words = texts.words
-    lines, line_offsets = texts.lines()
+def measure(texts: Texts, *, punctuation: bool = False) -> dict[str, Floats]:
+    """Each of `NAMES` as a share, for each text. With `punctuation`, each mark is a word."""
+    spaced = with_punctuation_apart(texts) if punctuation else texts
+    words, (lines, line_offsets) = spaced.words, spaced.lines()
     longest = int((words.last - words.first).max(initial=0)) + 1
-    found = np.zeros((len(texts), len(NAMES)))
+    found, unspaced = np.zeros((len(texts), len(NAMES))), np.zeros(len(texts), np.int64)
     scratch = np.empty(longest, np.uint64), np.empty((6, longest), np.int32), np.empty(8 * longest + 16, np.int32)
     _measure(
         words.first,
@@ -46,8 +48,10 @@ def measure(texts: Texts) -> dict[str, Floats]:
         line_offsets,
         *scratch,
         found,
+        unspaced,
     )
-    characters = texts.characters()
+    # The thresholds were set on text with spaces, so a script without any is credited with as many.
+    characters = texts.characters() + unspaced // LETTERS_TO_A_SPACE
     return {
         name: column if name in COUNTED else np.minimum(share(column, characters), 1)
         for name, column in zip(NAMES, found.T, strict=True)
@@ -125,6 +129,7 @@ def _measure(
     scratch: Int32s,
     table: Int32s,
     found: Floats,
+    unspaced: Ints,
 ) -> None:
     """A row of `NAMES` for each text: shares for those in `COUNTED`, and numbers of characters for the rest."""
     before, places, firsts, tallies = scratch[0], scratch[1], scratch[2], scratch[3]
@@ -153,6 +158,8 @@ def _measure(
                 keys[word], places[word] = (hashes[word] * ODD + hashes[word + 1]) * ODD, word
         else:
             count = _first_pairs(hashes, word_weights[first[text] : last[text]], heft, keys, places, reaches)
+            for word in range(first[text], last[text]):
+                unspaced[text] += lengths[word] * (word_weights[word] < WORD_WEIGHT)
         for n in range(2, LONGEST_GRAM + 1):
             _count_repeats(keys, count, table, firsts, tallies)
             best, characters, covered, repeated = 1, 0, 0, 0

@@ -5,6 +5,9 @@ import pytest
 
 from cs336_data import gopher, repetition
 from cs336_data.demo import article
+from cs336_data.punctuation import with_punctuation_apart
+from cs336_data.steps.base.page import Pages
+from cs336_data.steps.line_shape import LineShape
 from cs336_data.text import Texts
 from tests.adapters import run_gopher_quality_filter
 from tests.random_text import grams_of, pieces_of, random_texts
@@ -31,7 +34,7 @@ def plain_quality(text):
 def plain_repetition(text):
     pieces = pieces_of(text)
     words = [piece for piece, _ in pieces]
-    total, shares = len(text), []
+    total, shares = len(text) + sum(len(piece) for piece, weight in pieces if weight < 6) // 5, []
     lines = [" ".join(line.split()) for line in text.split("\n")]
     for blocks in (lines, re.split("\n\n+", "\n".join(lines).strip())):
         blocks = [block for block in blocks if block]
@@ -101,3 +104,18 @@ def test_gopher_can_count_nltks_words():
     text = "Wait, (really)? " * 30
     assert gopher.passes_gopher(text)
     assert not gopher.passes_gopher(text, words="nltk")
+
+
+def test_punctuation_counts_only_against_words_with_a_letter():
+    texts = Texts.of(["Dr. Lee didn't (yet) see www.a.example/x-y, a well-known site: 3.5%...\nIt's 7", ""])
+    assert with_punctuation_apart(texts).strings() == [
+        "Dr. Lee did n't ( yet ) see www.a.example/x-y , a well - known site : 3.5 % ... \n It 's 7",
+        "",
+    ]
+    found = rows(gopher.measure(Texts.of(["Yes, it is 4."]), words="punctuation"))[0]
+    assert (found["words"], found["word_length"], found["letter_words"]) == (4, 2, 0.5)
+
+
+def test_line_shape_counts_the_characters_of_later_copies_within_a_page():
+    pages = Pages.of(Texts.of(["abc\n\nabc\nabcd\n\nabc\n1234567", "abc", ""]))
+    assert LineShape().measure(pages).values["duplicate_characters"].tolist() == [0.3, 0, 0]

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from cs336_data import DataError, Recipe, UsageError, load_recipe, run
+from cs336_data.core.assets import model_path
 from cs336_data.demo import article
 from cs336_data.pipeline.recipe_files import built_in_recipes, parse_override, to_toml
 from tests.corpora import decoded, fates, numbered, rows_of, write_jsonl
@@ -31,8 +32,27 @@ def test_a_written_recipe_loads_as_itself(tmp_path, name):
     assert recipe.custom["mine"].max == math.inf
 
 
-def test_tokenize_only_has_no_filter():
-    assert load_recipe("tokenize-only").page_steps() == {}
+@pytest.mark.parametrize(
+    ("name", "steps"),
+    [
+        ("tokenize-only", ""),
+        ("mix", ""),
+        ("curated", "near_dedup"),
+        ("code", "source_code credentials near_dedup"),
+        ("fineweb.toml", "url language repetition gopher c4 line_shape pii near_dedup"),
+        ("dclm.toml", "url language gopher repetition near_dedup line_dedup keep_best"),
+    ],
+)
+def test_a_recipe_runs_only_its_own_steps(name, steps):
+    """A new step that is on by default must be turned off in tokenize-only, which these extend."""
+    recipe = load_recipe(EXAMPLES[0].with_name(name) if name.endswith(".toml") else name)
+    assert [step.name for step in recipe.built_in_steps() if step.active] == steps.split()
+
+
+@pytest.mark.parametrize("order", [["gopher", "gofer"], ["gopher", "gopher"], ["select", "gopher"]])
+def test_an_order_names_each_step_once(order):
+    with pytest.raises(UsageError, match="order may name"):
+        load_recipe("default", {"order": order})
 
 
 def test_extending_merges_sections_and_replaces_values(tmp_path):
@@ -131,3 +151,13 @@ def test_exclusions_add_to_the_recipes_and_match_without_citation_marks(tmp_path
     one, other = (write_jsonl(tmp_path / f"{n}.jsonl", numbered([text])) for n, text in enumerate([article(0), cited]))
     result = run(path, tmp_path / "out", overrides={"select.exclude": one}, exclude=other)
     assert [step for step, _ in fates(result).values()] == ["decontaminate", "decontaminate", None]
+
+
+def test_the_dclm_example_keeps_the_best_tenth_of_the_distinct_pages(tmp_path):
+    path = write_jsonl(tmp_path / "a.jsonl", numbered([*map(article, range(20)), *[article(0)] * 10]))
+    overrides = {"custom.dclm.model": model_path("quality"), "custom.dclm.label": "wiki"}
+    rows = rows_of(
+        run(path, tmp_path / "out", recipe=EXAMPLES[0].with_name("dclm.toml"), overrides=overrides, workers=1)
+    )
+    kept, cut = ([row["dclm_value"] for row in rows if row["step"] == step] for step in (None, "keep_best"))
+    assert len(kept) == 2 and len(cut) > 14 and min(kept) >= max(cut)

@@ -23,6 +23,10 @@ class ReadOptions(Settings):
     """The JSON Lines field or Parquet column that holds the text."""
     main_content: bool = False
     """From HTML, keep only the main content, without menus, sidebars and footers."""
+    whole_files: bool = False
+    """Take each file as one page, byte for byte, unless its name says JSON Lines, Parquet, WARC or WET."""
+    max_row_mib: int = Field(default=MAX_PAGE_BYTES >> 20, ge=1, le=MAX_TEXT_BYTES >> 20)
+    """A JSON line or Parquet row of more MiB than this is left out. A finished run's documents have no limit."""
     all_text: ClassVar[bool] = False
 
 
@@ -48,7 +52,7 @@ class Page(NamedTuple):
     metadata: str = ""
     """A JSON object of a row's other fields."""
     problem: str = ""
-    """Why there is no text: `too_large`, `http_status`, `not_html`, `undecodable` or `html_too_complex`."""
+    """Why there is no text: `too_large`, `http_status`, `not_html`, or another of the input step's reasons."""
 
 
 def valid_utf8(text: bytes) -> bytes:

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from cs336_data.core.errors import UsageError
 from cs336_data.formats.columns import rows_of
-from cs336_data.formats.pages import MAX_PAGE_BYTES, Damage, Page, ReadOptions, valid_utf8
+from cs336_data.formats.pages import MAX_PAGE_BYTES, MAX_TEXT_BYTES, Damage, Page, ReadOptions, valid_utf8
 from cs336_data.formats.parquet_blocks import largest_block, row_groups
 from cs336_data.formats.rows import no_text_field, page_of_row
 
@@ -38,11 +38,11 @@ def parquet_pages(file: BinaryIO, options: ReadOptions, damage: Damage) -> Itera
         raise damage.error(fault)
     if text_field and table.schema_arrow.names.count(text_field) > 1:
         raise damage.error(f"two columns have the name {text_field!r}")
-    count = 0
+    count, limit = 0, MAX_TEXT_BYTES if from_run else options.max_row_mib << 20
     for group, entry in enumerate(groups):
         try:
             for batch in _batches(table, group, largest_block(file, entry)):
-                for page in _pages(batch, count, text_field, from_run):
+                for page in _pages(batch, count, text_field, from_run, limit):
                     yield page
                     count += 1
         except FAULTS as error:
@@ -55,7 +55,7 @@ def table_pages(table: pa.Table, text_field: str) -> Iterator[Page]:
         raise UsageError(fault)
     for batch in table.to_batches(BATCH_ROWS):
         for part in _within_limit(batch):
-            yield from _pages(part, 0, text_field, from_run=False)
+            yield from _pages(part, 0, text_field, from_run=False, limit=MAX_PAGE_BYTES)
 
 
 def _text_fault(types: dict[str, pa.DataType], text_field: str) -> str:
@@ -90,8 +90,8 @@ def _within_limit(batch: pa.RecordBatch) -> list[pa.RecordBatch]:
     return [batch] if batch.nbytes <= MAX_PAGE_BYTES else [batch.slice(row, 1) for row in range(len(batch))]
 
 
-def _pages(batch: pa.RecordBatch, first: int, text_field: str, from_run: bool) -> Iterator[Page]:
-    if batch.nbytes > 2 * MAX_PAGE_BYTES and not any(pa.types.is_dictionary(kind) for kind in batch.schema.types):
+def _pages(batch: pa.RecordBatch, first: int, text_field: str, from_run: bool, limit: int) -> Iterator[Page]:
+    if batch.nbytes > 2 * limit and not any(pa.types.is_dictionary(kind) for kind in batch.schema.types):
         yield Page(first, "", b"", problem="too_large")
         return
     texts = batch[text_field].cast(pa.large_binary()).to_pylist() if text_field else [None] * len(batch)
@@ -101,7 +101,7 @@ def _pages(batch: pa.RecordBatch, first: int, text_field: str, from_run: bool) -
         if from_run:
             yield Page(first + row, fields["url"] or "", text, "", fields["metadata"] or "")
         else:
-            yield page_of_row(first + row, text, fields)
+            yield page_of_row(first + row, text, fields, limit)
 
 
 def _cause(error: Exception) -> str:

@@ -13,6 +13,7 @@ from cs336_data.formats.pages import DEFAULT_OPTIONS, MAX_PAGE_BYTES, Damage, Pa
 from cs336_data.formats.responses import BINARY_START, html_text, looks_like_html
 from cs336_data.formats.streams import chunks_of, is_http, open_binary, peek
 from cs336_data.formats.warc import Record, records_of, warc_pages
+from cs336_data.formats.whole_files import COLLECTION, whole_file
 
 HEAD_BYTES = 4096
 ARC_START = re.compile(rb"filedesc://|\S+://\S+ [\d.]+ \d{14} [^\n]* \d+\r?\nHTTP/")
@@ -36,6 +37,9 @@ def read_pages(location: str, options: ReadOptions = DEFAULT_OPTIONS) -> Iterato
     location = str(location)
     damage = Damage(location)
     with open_binary(location) as file:
+        if options.whole_files and not COLLECTION.search(location.partition("?")[0] if is_http(location) else location):
+            yield whole_file(file, location)
+            return
         kind, chunks = _identify(file, damage)
         if kind == "WARC":
             yield from warc_pages(chunks, options, damage)

@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from cs336_data.formats.decoding import decode_utf8
-from cs336_data.formats.pages import MAX_PAGE_BYTES, Damage, Page, ReadOptions
+from cs336_data.formats.pages import Damage, Page, ReadOptions
 from cs336_data.formats.row_urls import take_url
 from cs336_data.formats.streams import split_at
 
@@ -24,10 +24,10 @@ def no_text_field(text_field: str, found: Iterable[str]) -> str:
     return f"has no field {text_field!r} (fields found: {names}); name the right one with input.text_field"
 
 
-def page_of_row(number: int, text: bytes, fields: dict[str, Any]) -> Page:
+def page_of_row(number: int, text: bytes, fields: dict[str, Any], limit: int) -> Page:
     """A page from a row's text and its other fields."""
     url = _utf8(take_url(fields)).decode().strip()
-    if len(text) > MAX_PAGE_BYTES:
+    if len(text) > limit:
         return Page(number, url, b"", problem="too_large")
     return Page(number, url, text, "", _json(fields).decode() if fields else "")
 
@@ -55,7 +55,7 @@ def _json(value: Any) -> bytes:
 
 def jsonl_pages(chunks: Iterator[bytes], options: ReadOptions, damage: Damage) -> Iterator[Page]:
     count, last_good = 0, 0
-    for line_number, (line, _) in enumerate(split_at(b"\n", chunks, MAX_PAGE_BYTES, damage), 1):
+    for line_number, (line, _) in enumerate(split_at(b"\n", chunks, options.max_row_mib << 20, damage), 1):
         if line_number - last_good > MAX_BROKEN_IN_A_ROW:
             raise damage.error(f"{MAX_BROKEN_IN_A_ROW:,} lines in a row hold no page, so the rest was not read")
         if line is None:
@@ -77,13 +77,13 @@ def _page_of_line(number: int, line: bytes, options: ReadOptions) -> Page:
     if not isinstance(fields, dict):
         raise ValueError("is not a JSON object: JSON Lines holds one {...} on each line")
     if options.all_text and not isinstance(fields.get(text_field), str):
-        return page_of_row(number, b"", fields)
+        return page_of_row(number, b"", fields, options.max_row_mib << 20)
     if text_field not in fields:
         raise ValueError(no_text_field(text_field, fields))
     text = fields.pop(text_field)
     if not isinstance(text, str | None):
         raise ValueError(f"has a {text_field!r} that is not a string")
-    return page_of_row(number, _utf8(text or ""), fields)
+    return page_of_row(number, _utf8(text or ""), fields, options.max_row_mib << 20)
 
 
 def _parse(line: bytes) -> Any:

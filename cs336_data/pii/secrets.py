@@ -34,7 +34,7 @@ _AFTER_A_CUE = (
     rb"(?i)/(?:[a-z_-]{0,20}(?:token|secret|session|reset|password|verify|verification|confirm|activat|unsubscribe"
     rb"|invit|magic|api[_-]?key|signature)[a-z_-]{0,20}|auth|login|key|sid|sig)/(?:\w{1,12}/)?([\w.~=+-]{16,})"
 )
-_KNOWN_FORMS = (
+KNOWN_FORMS = (
     rb"(?:^|[^\w-]|/bot)(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}|xox[abprs]-[\w-]{16,}"
     rb"|(?:gh[pousr]_|github_pat_|hf_|[sr]k_(?:live|test)_|sk-)[A-Za-z0-9]{20}\w*|(?:sk-proj|sk-ant|glpat)-[\w-]{20,}"
     rb"|\d{8,10}:AA[\w-]{33})",
@@ -45,7 +45,7 @@ _KNOWN_FORMS = (
 # Counted repeats make Arrow's automaton large and slow to build, and a first sieve can do without their limits.
 MAY_HOLD_A_SECRET = "|".join(
     re.sub(r"\{(\d+)(,\d*)?\}", lambda count: "*" if count[1] == "0" else "+", f"(?:{pattern.decode()})")
-    for pattern in (_USER, _PARAMETER, _AFTER_A_CUE, *_KNOWN_FORMS)
+    for pattern in (_USER, _PARAMETER, _AFTER_A_CUE, *KNOWN_FORMS)
 )
 # What a tutorial writes in the place of a secret, and logins that are the same for everyone.
 _PLACEHOLDER = (
@@ -94,7 +94,7 @@ def _secrets(data: bytes) -> Iterator[Cut]:
     for match in re.finditer(_AFTER_A_CUE, data):
         if _has_a_random_part(match[1]):
             yield *match.span(1), SECRET
-    for pattern in _KNOWN_FORMS:
+    for pattern in KNOWN_FORMS:
         for match in re.finditer(pattern, data):
             yield *match.span(1), SECRET
 

@@ -31,6 +31,7 @@ from cs336_data.steps.pii import Pii
 from cs336_data.steps.quality import Quality
 from cs336_data.steps.repair import Repair
 from cs336_data.steps.select.step import Select
+from cs336_data.steps.source_code import Credentials, SourceCode
 from cs336_data.steps.spam import Spam
 from cs336_data.steps.url import UrlLists
 from cs336_data.tokenizer import load_tokenizer, pin_tokenizer
@@ -53,6 +54,8 @@ class Recipe(Settings):
     annotate: bool = False
     """Record what every step measures and decides, but remove and change nothing: train.bin then holds every page as
     it was read, with its contact details and any protected text."""
+    order: tuple[str, ...] = ()
+    """Built-in steps that change places among themselves, to run in this order. Page steps still come first."""
 
     input: ReadOptions = Field(default_factory=ReadOptions)
     url: UrlLists = Field(default_factory=UrlLists)
@@ -65,10 +68,12 @@ class Recipe(Settings):
     repetition: Repetition = Field(default_factory=Repetition)
     line_shape: LineShape = Field(default_factory=LineShape)
     bad_words: BadWords = Field(default_factory=BadWords)
+    source_code: SourceCode = Field(default_factory=SourceCode)
     harm: Harm = Field(default_factory=Harm)
     spam: Spam = Field(default_factory=Spam)
     quality: Quality = Field(default_factory=Quality)
     custom: dict[StepName, Custom] = {}
+    credentials: Credentials = Field(default_factory=Credentials)
     pii: Pii = Field(default_factory=Pii)
     keep_best: KeepBest = Field(default_factory=KeepBest)
     url_dedup: UrlDedup = Field(default_factory=UrlDedup)
@@ -85,12 +90,20 @@ class Recipe(Settings):
             raise ValueError("earlier_runs needs near_dedup or line_dedup to be enabled")
         return self
 
+    @model_validator(mode="after")
+    def _order_names_steps(self) -> Self:
+        known = [name for name, section in self if isinstance(section, Step) and section is not self.select]
+        if not set(self.order) <= set(known) or len(set(self.order)) < len(self.order):
+            raise ValueError(f"order may name each of these once: {', '.join(known)}")
+        return self
+
     def built_in_steps(self) -> list[Step]:
         """Every built-in step in order, on or off, with the settings that follow from other sections."""
-        listed = [section for _, section in self if isinstance(section, Step)]
+        moved = (getattr(self, name) for name in self.order)
+        listed = [next(moved) if name in self.order else each for name, each in self if isinstance(each, Step)]
         select = self.select
         listed.insert(
-            [step.name for step in listed].index(UrlDedup.name),
+            next(at for at, step in enumerate(listed) if isinstance(step, UrlDedup | NearDedup | LineDedup)),
             Decontaminate(target=select.target, exclude=select.exclude, min_words=select.min_quote_words),
         )
         languages = self.language_header.keep or (list(self.language.keep) if self.language.enabled else [])

@@ -1,7 +1,9 @@
 """Pages as others may see them: secrets and contact details masked, and harmful text flagged."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from cs336_data.credentials import mask_credentials
 from cs336_data.report.excerpts import SKIPPED, pieces_of, shortened
 from cs336_data.report.redaction import redacted
 from cs336_data.report.results import Row
@@ -25,11 +27,19 @@ def are_harmful(texts: Sequence[str]) -> list[bool]:
     return (harm.measure(Pages.of(Texts.of(texts))).values["share"] > 0).tolist()
 
 
+def _without_credentials(versions: Versions, source: str) -> Versions:
+    """Before the text is cut into lines, because a private key spans many."""
+    texts = versions.raw, versions.cleaned, versions.final
+    raw, cleaned, final = (text and mask_credentials(text.encode(), source)[0].decode() for text in texts)
+    return replace(versions, raw=raw, cleaned=cleaned, final=final)
+
+
 def for_sharing(fates: Sequence[Row], versions: Sequence[Versions], characters: int) -> list[Row]:
     """Each page with its masked `url` and `lines`, and `harmful` if it should be folded away.
 
     The text shown is judged here, because the run's filter may be off, or never saw the lines that cleaning cut.
     """
+    versions = [_without_credentials(each, fate.get("source", "")) for each, fate in zip(versions, fates, strict=True)]
     pieces = [list(pieces_of(each, characters)) for each in versions]
     texts = iter(redacted([f"{each.before}\n{each.text[: each.room + MARGIN]}" for page in pieces for each in page]))
     pages: list[Row] = []

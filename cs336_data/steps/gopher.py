@@ -1,5 +1,7 @@
 """The steps that apply Gopher's quality and repetition rules, at the paper's thresholds."""
 
+from typing import Literal
+
 from cs336_data import gopher, repetition
 from cs336_data.core.settings import Amount, Count, Share
 from cs336_data.steps.base.page import Measured, Pages, PageStep
@@ -13,7 +15,8 @@ class Gopher(PageStep):
 
     words: gopher.WordSplitter = "any-script"
     """How to split words. `any-script` is `whitespace`, except that a character of a script without spaces is part of
-    a word. `nltk` counts punctuation as words, and is far slower."""
+    a word. `punctuation` splits off marks much as datatrove does, and is slower. `nltk` counts them as words, and is
+    far slower."""
     min_words: Count = gopher.MIN_WORDS
     """Words in the page. Checked again after line dedup."""
     max_words: Count = gopher.MAX_WORDS
@@ -49,6 +52,8 @@ class Repetition(PageStep):
 
     name = "repetition"
 
+    words: Literal["any-script", "punctuation"] = "any-script"
+    """How to split words, as for Gopher's other rules."""
     max_duplicate_lines: Share = 0.30
     """Share of lines that are duplicates."""
     max_duplicate_paragraphs: Share = 0.30
@@ -70,4 +75,4 @@ class Repetition(PageStep):
     max_duplicate_10grams: Share = 0.10
 
     def measure(self, pages: Pages) -> Measured:
-        return Measured(repetition.measure(pages.texts))
+        return Measured(repetition.measure(pages.texts, punctuation=self.words == "punctuation"))

@@ -13,5 +13,7 @@ class Input(Step):
         "http_status": Reason("the server answered with an error or a redirect"),
         "not_html": Reason("it is not HTML"),
         "undecodable": Reason("its body could not be decoded"),
+        "binary": Reason("it is a binary file"),
+        "not_utf8": Reason("it is not in UTF-8, and could not be kept byte for byte"),
         "html_too_complex": Reason("its HTML would take too long to parse"),
     }
