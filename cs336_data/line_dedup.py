@@ -20,11 +20,14 @@ from cs336_data.core.kernels import (
     kernel,
     mix,
 )
+from cs336_data.line_features import SENTENCE_ENDS
 from cs336_data.normalise import FOLDED_POINTS, characters_below, code_points
 from cs336_data.sentences import count_sentences
 from cs336_data.text import Texts, sums_of
 
 SIZE_BITS = 24
+CODE_OPENINGS = ("#", "//", "/*", "$ ", ">>>", "|")
+QUOTES = '"”»'
 
 
 def longest_first(sizes: Ints, ranks: Hashes) -> Hashes:
@@ -60,6 +63,42 @@ def shorten(texts: Texts, lost: Mask, last_copy: Mask, has_duplicates: Mask) -> 
     checked, (sentences, words) = final.take(may_go), np.zeros((2, len(texts)), np.int64)
     sentences[may_go], words[may_go] = count_sentences(checked), checked.words.counts
     return Shortened(final, keep, removed, sentences, words, may_go)
+
+
+def could_be_boilerplate(lines: Texts) -> Mask:
+    """Whether each line, not yet stripped, reads as prose. Code, formulas, table rows, headings and other short lines
+    recur because they are the usual way to say something, and a page makes no sense without them."""
+    stripped, (marks, words) = lines.strip(), np.empty((2, len(lines)), np.int64)
+    _count_marks(stripped.data, stripped.starts, stripped.ends, _mark_weights(), marks, words)
+    is_sentence = stripped.ends_with([*SENTENCE_ENDS, *QUOTES])
+    is_long = np.where(is_sentence, words >= 5, (words >= 6) & (stripped.sizes >= 40))
+    is_plain = marks * np.where(is_sentence, 8, 16) < stripped.sizes
+    is_listed = ~is_sentence & stripped.starts_with("0123456789")
+    is_set_apart = (lines.starts_with(["  ", "\t"]) & ~stripped.starts_with("•")) | stripped.starts_with(CODE_OPENINGS)
+    return is_long & is_plain & ~is_listed & ~is_set_apart
+
+
+@cache
+def _mark_weights() -> Bytes:
+    weights = np.zeros(256, np.uint8)
+    weights[list(b"()[];&$/")], weights[list(b"{}<>_^+*|\\`")], weights[list(b"=\t")] = 1, 3, 8
+    return weights
+
+
+@kernel
+def _count_marks(data: Bytes, starts: Ints, ends: Ints, weights: Bytes, marks: Ints, words: Ints) -> None:
+    """Weigh the signs of code, formulas and tables. Two characters of a script without spaces count as a word."""
+    for line in range(len(starts)):
+        weight, half_words, before = 0, 2, 0x20
+        for at in range(starts[line], ends[line]):
+            byte = byte_at(data, at)
+            is_number_or_option = (before == 0x20) & ((byte >= 0x30) & (byte <= 0x39) | (byte == 0x2D))
+            is_operator = (before == 0xE2) & (byte >= 0x88) & (byte <= 0x8B)  # Unicode's mathematical block.
+            weight += byte_at(weights, byte) + 2 * is_number_or_option + 6 * is_operator
+            half_words += 2 * ((byte == 0x20) & (before != 0x20)) + ((byte >= 0xE3) & (byte <= 0xE9))
+            half_words += (before == 0xE0) & (byte >= 0xB8)  # Thai, Lao and Tibetan.
+            before = byte
+        marks[line], words[line] = weight, half_words // 2
 
 
 def hash_lines(lines: Texts, *, ignore_case: bool = False) -> Hashes:

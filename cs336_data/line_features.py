@@ -33,7 +33,8 @@ COUNTED = {
     WIDE: bytes(range(0xE3, 0xEE)),  # The first byte of a Chinese, Japanese or Korean character.
 }
 SENTENCE_END, CLOSER, ELLIPSIS, LOWER_CASE, UPPER_CASE, BULLET = (1 << bit for bit in range(6))
-MARKS = {SENTENCE_END: ".?!。！？．।॥؟۔։።။។།", CLOSER: "\"'”’»)」』）“", ELLIPSIS: "…", BULLET: "•"}
+SENTENCE_ENDS = ".?!。！？．।॥؟۔։።။។།"
+MARKS = {SENTENCE_END: SENTENCE_ENDS, CLOSER: "\"'”’»)」』）“", ELLIPSIS: "…", BULLET: "•"}
 CASED_POINTS, MARKED_POINTS = 0x590, 0x10000
 
 # A page's tallies by hash. Two lines or words that share a slot only blur a feature.

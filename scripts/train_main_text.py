@@ -23,9 +23,11 @@ from cs336_data.core.kernels import Floats, Hashes, Ints
 from cs336_data.line_features import describe, slot_of
 from cs336_data.text import Texts, offsets_of
 
-LEAST_SITES = 8
+LEAST_SITES = 15
 """A token must occur on this many sites to be learned."""
-PAGES_A_STEP, LEARNING_RATE, WEIGHT_DECAY, WORD_DECAY, WORD_DROPOUT = 48, 0.01, 0.05, 0.5, 0.25
+PAGES_A_STEP, LEARNING_RATE, WEIGHT_DECAY = 64, 0.02, 0.05
+# With so few labelled pages, the network would otherwise know each by its words and its totals.
+WORD_DECAY, WORD_DROPOUT, PAGE_NOISE = 8, 0.5, 0.1
 CLEAN_MARGIN = 0.5
 """The log odds above which a page counts as clean."""
 
@@ -74,8 +76,9 @@ class Network(nn.Module):
         def layer(number: int, inputs: Tensor) -> Tensor:
             return torch.addmm(self.layers[number].bias[:, None], self.layers[number].weight, inputs)
 
-        owners = torch.repeat_interleave(token_counts)
-        words = torch.zeros(len(token_counts), WORD_WIDTH).index_add(0, owners, self.embeddings.index_select(0, slots))
+        seen = torch.rand(len(slots)) > WORD_DROPOUT
+        owners, vectors = torch.repeat_interleave(token_counts)[seen], self.embeddings.index_select(0, slots[seen])
+        words = torch.zeros(len(token_counts), WORD_WIDTH).index_add(0, owners, vectors) / (1 - WORD_DROPOUT)
         hidden = layer(0, torch.cat([numbers, words.T * token_counts.rsqrt()])).relu()
         for number in range(1, 2 * PASSES, 2):
             gates, values = layer(number, hidden).split(MEMORIES)
@@ -125,7 +128,7 @@ def loss_of(network: Network, pages: list[Page]) -> Tensor:
     def by_page(values: Tensor) -> Tensor:
         return torch.zeros(len(pages)).index_add(0, owners, values)
 
-    slots = slots * (torch.rand(len(slots)) > WORD_DROPOUT)
+    numbers = numbers + (PAGE_NOISE * torch.randn(len(numbers), len(pages))).index_select(1, owners)
     is_main, votes = network(numbers, slots, token_counts, offsets_of(counts.numpy()))
     found, true, total = is_main.sigmoid() * sizes, by_page(labels * sizes), by_page(sizes)
     errors = by_page(functional.binary_cross_entropy_with_logits(is_main, labels, reduction="none") * sizes)
@@ -163,7 +166,7 @@ def save(network: Network, vocabulary: Hashes, path: Path) -> None:
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--out", type=Path, default=MODEL)
 @click.option("--tune", is_flag=True)
-@click.option("--epochs", default=8)
+@click.option("--epochs", default=14)
 @click.option("--seed", default=0)
 def main(data: Path, out: Path, tune: bool, epochs: int, seed: int) -> None:
     torch.set_num_threads(1)

@@ -269,7 +269,7 @@ def test_a_run_made_by_removing_a_line_is_caught(tmp_path):
     page = "\n".join([pages_about("farm", 1)[0], " ".join(words[:6]), "Share this page", " ".join(words[6:])])
     crawl = write_jsonl(tmp_path / "crawl.jsonl", numbered([page, "Share this page\nAnother page."]))
     target = write_jsonl(tmp_path / "target.jsonl", numbered([" ".join(words)]))
-    overrides = {"line_dedup.enabled": True, "line_dedup.keep": "none"}
+    overrides = {"line_dedup.enabled": True, "line_dedup.keep": "none", "line_dedup.lines": "all"}
     assert removed(run(crawl, tmp_path / "run", **PLAIN, exclude=target, overrides=overrides)) == {"decontaminate": 1}
 
 

@@ -8,7 +8,7 @@ from cs336_data import DataError, deduplicate_documents, run
 from cs336_data.demo import article
 from tests.corpora import decoded, fates, numbered, removed, rows_of, write_jsonl, write_wet
 
-NEAR, LINES = {"near_dedup.enabled": True}, {"line_dedup.enabled": True}
+NEAR, LINES = {"near_dedup.enabled": True}, {"line_dedup.enabled": True, "line_dedup.lines": "all"}
 
 
 def dedup(tmp_path, files, overrides):
@@ -68,6 +68,43 @@ def test_repeated_lines(tmp_path, keep, copies):
     assert lines == Counter(
         {"shared line": copies, "twice": copies, "": 3, **dict.fromkeys([*"abcd", "e\u2028shared line"], 1)}
     )
+
+
+CONTENT = [
+    *(
+        "Ingredients",
+        "Yes, I do.",
+        "}",
+        "else:",
+        "import numpy as np",
+        "2 tablespoons of extra virgin olive oil, divided",
+    ),
+    "for number, line in enumerate(lines_of(page), start=1):",
+    "from sklearn.linear_model import LogisticRegression",
+    "SELECT name, age FROM people WHERE age > 30 ORDER BY name;",
+    "docker run --rm -it --name web --network host example/web",
+    "    Return the number of items that the queue holds.",
+    "# Read the whole file before anything is written.",
+    "where a = the length of the side that lies opposite the angle.",
+    "for every ε there is a δ such that x ∈ A and y ≤ δ",
+    "| Name of the setting | What it is for | Its usual value |",
+    "Name of the setting\tWhat it is for\tIts usual value",
+    "Manchester United 38 23 6 9 58 43 and qualified for Europe",
+]
+BOILERPLATE = [
+    "Sign up for our weekly letter (it is free) and never miss a story.",
+    "Copyright 2019-2024 Example Media. All rights reserved.",
+    "Follow us on your favourite network for more stories like this",
+    "  • The views in this article belong to its author alone.",
+    "本文版权归作者所有，未经许可不得转载。",
+]
+
+
+def test_by_default_repeated_boilerplate_goes_and_repeated_content_stays(tmp_path):
+    texts = ["\n".join([f"Page {number}", *CONTENT, *BOILERPLATE, *CONTENT]) for number in range(3)]
+    lines = Counter(lines_in(dedup(tmp_path, [texts], {"line_dedup.enabled": True})))
+    assert {line: lines[line] for line in CONTENT} == dict.fromkeys(CONTENT, 6)
+    assert {line: lines[line] for line in BOILERPLATE} == dict.fromkeys(BOILERPLATE, 1)
 
 
 def test_a_page_of_repeated_lines_is_dropped_and_counted(tmp_path):
@@ -216,7 +253,7 @@ def run_in_files(pages, count, folder):
     """All of deduplication with the length check after it, and no other reason to remove a page."""
     paths = [write_jsonl(folder / f"{start}.jsonl", pages[start::count]) for start in range(count)]
     lengths = {"gopher.enabled": True, "gopher.min_stop_words": 0, "gopher.max_word_length": 99}
-    overrides = NEAR | LINES | lengths | {"url_dedup.one_per_url": True}
+    overrides = NEAR | lengths | {"line_dedup.enabled": True, "url_dedup.one_per_url": True}
     result = run(paths, folder / "out", recipe="tokenize-only", overrides=overrides, workers=1)
     return result, lambda row: pages[paths.index(Path(row["source"])) :: count][row["record"]][1]
 

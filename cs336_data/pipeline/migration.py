@@ -7,10 +7,13 @@ from cs336_data.core.errors import UsageError
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.steps.base.step import Step
 from cs336_data.steps.custom.function import Function
+from cs336_data.steps.dedup.lines import LineDedup
 from cs336_data.steps.input import Input
 from cs336_data.steps.main_text import MainText
 
-AS_IN_FIRST_RELEASE: dict[str, dict[str, Any]] = {}
+AS_IN_FIRST_RELEASE: dict[str, dict[str, Any]] = {
+    LineDedup.name: {"lines": "all"},
+}
 """By section, the settings added since, each with the value that does what the first release did."""
 GONE_SINCE_FIRST_RELEASE: dict[str, dict[str, str]] = {}
 """By section, the settings that no longer exist or mean the same, each with what changed and what to do."""

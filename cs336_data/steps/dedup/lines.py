@@ -11,7 +11,7 @@ from cs336_data.core.groups import repeated
 from cs336_data.core.kernels import Hashes, seeded
 from cs336_data.engine.exchange import KeyRange, read_rows, write_rows
 from cs336_data.engine.tasks import Done
-from cs336_data.line_dedup import hash_lines, longest_first, shorten
+from cs336_data.line_dedup import could_be_boilerplate, hash_lines, longest_first, shorten
 from cs336_data.steps.base.corpus import Corpus, CorpusStep, Outcome
 from cs336_data.steps.base.page import Rule
 from cs336_data.steps.base.shard import Shard
@@ -24,13 +24,15 @@ LOST = np.uint64(2**64 - 1)
 
 
 class LineDedup(CorpusStep):
-    """Remove lines that occur more than once among the pages left. Blank lines stay."""
+    """Remove boilerplate that occurs more than once among the pages left, line by line. Blank lines stay."""
 
     name = "line_dedup"
     reasons = {"only_repeated_lines": Reason("other pages have all of its lines", ".enabled=false")}
     columns = {"sentences": "Sentences left in a page that it may drop.", "words": "Words left in such a page."}
     after_cutting = "without its repeated lines"
 
+    lines: Literal["prose", "all"] = "prose"
+    """Which lines may go. `prose` leaves code, formulas, table rows, headings and other short lines alone."""
     keep: Literal["one", "none"] = "one"
     """How many copies of a repeated line stay. The one is in the longest page that has it."""
     ignore_case: bool = True
@@ -38,24 +40,24 @@ class LineDedup(CorpusStep):
 
     def run(self, corpus: Corpus) -> Corpus:
         shards, keep = corpus.with_earlier, int(self.keep == "one")
-        emitted, ranges = emit_keys(corpus, shards, [each.size.lines for each in shards], _line_keys, self.ignore_case)
+        settings = self.ignore_case, self.lines == "prose"
+        emitted, ranges = emit_keys(corpus, shards, [each.size.lines for each in shards], _line_keys, *settings)
         repeats = corpus.tasks(find_repeats, [(emitted, key_range, keep) for key_range in ranges])
         rechecks = {key: rule for key, rule in corpus.context.rechecks().items() if rule.measurement in self.columns}
         return corpus.apply(_remove_lines, repeats, rechecks)
 
 
-def _line_keys(shard: Shard, seed: int, ignore_case: bool) -> Sequence[Hashes]:
-    keys, sizes, counts = [np.empty(0, np.uint64)], [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+def _line_keys(shard: Shard, seed: int, ignore_case: bool, only_prose: bool) -> Sequence[Hashes]:
+    keys, chosen, counts = [np.empty(0, np.uint64)], [np.empty(0, np.bool_)], [np.empty(0, np.int64)]
     for batch in (texts := shard.texts()).batches():
         lines, offsets = batch.lines()
-        lines = lines.strip()
-        keys.append(hash_lines(lines, ignore_case=ignore_case))
-        sizes.append(lines.sizes)
+        chosen.append(could_be_boilerplate(lines) if only_prose else lines.strip().sizes > 0)
+        keys.append(hash_lines(lines.take(chosen[-1]).strip(), ignore_case=ignore_case))
         counts.append(np.diff(offsets))
-    indexes = np.flatnonzero(np.concatenate(sizes))
+    indexes = np.flatnonzero(np.concatenate(chosen))
     # Lines share their page's rank, so one page keeps all the lines that it has in common with another.
     ranks = np.repeat(longest_first(texts.sizes, ranks_of(shard, seed)), np.concatenate(counts))
-    return spread_losers(np.concatenate(keys)[indexes], ranks[indexes], shard.serials(indexes))
+    return spread_losers(np.concatenate(keys), ranks[indexes], shard.serials(indexes))
 
 
 def spread_losers(keys: Hashes, ranks: Hashes, serials: Hashes) -> Sequence[Hashes]:
