@@ -2,7 +2,7 @@
 
 The network turns a line's features and words into a vector. Then, twice, it reads the page downwards and upwards with
 gates that decide how much of each line to remember, and adds to each line what it remembered on arriving there.
-It also scores the page as a whole, and a page that looks clean already is not touched.
+It also scores the page as a whole, to leave one that is clean already and to empty one that has no content.
 `scripts/train_main_text.py` trains it, and has the same network in PyTorch.
 """
 
@@ -21,10 +21,10 @@ from cs336_data.line_features import FEATURES, describe, slot_of
 from cs336_data.text import Texts, offsets_of, slices_of
 
 MODEL = Path(__file__).with_name("models") / "main_text.npz"
-THRESHOLD = 0.3
+THRESHOLD = 0.35
 VOCABULARY_BITS, WORD_WIDTH, WIDTH, MEMORIES, PASSES = 14, 8, 32, 16, 2
-LAYERS = [(FEATURES + WORD_WIDTH, WIDTH), *[(WIDTH, 2 * MEMORIES), (WIDTH + MEMORIES, WIDTH)] * PASSES, (WIDTH, 2)]
-"""The inputs and outputs of each."""
+LAYERS = [(FEATURES + WORD_WIDTH, WIDTH), *[(WIDTH, 2 * MEMORIES), (WIDTH + MEMORIES, WIDTH)] * PASSES, (WIDTH, 4)]
+"""The inputs and outputs of each. Outputs come in pairs, so the last one is unused."""
 LINES_AT_ONCE = 1500
 """So that the network's arrays stay in the CPU's cache."""
 LONGEST_SECTION = 20_000
@@ -49,16 +49,16 @@ def main_texts(texts: Texts, *, threshold: float = THRESHOLD, model: Path = MODE
 
 
 def line_probabilities(lines: Texts, offsets: Ints, model: Path = MODEL) -> Floats:
-    """For lines as `describe` takes them. All the lines of a clean page get 1."""
+    """For lines as `describe` takes them. All the lines of a clean page get 1, and of one without content 0."""
     network, found = load_network(model), np.empty(len(lines))
     long_pages = np.flatnonzero(np.diff(offsets) > LONGEST_SECTION)
     cuts = [np.arange(offsets[page], offsets[page + 1], LONGEST_SECTION) for page in long_pages]
     offsets = np.unique(np.concatenate([offsets, *cuts]))
     for pages in slices_of(np.diff(offsets), LINES_AT_ONCE):
         rows, own = slice(offsets[pages.start], offsets[pages.stop]), offsets[pages.start : pages.stop + 1]
-        is_main, is_clean = network.scores(lines.take(rows), own - own[0])
-        page_is_clean = np.add.reduceat(is_clean, own[:-1] - own[0]) > 0
-        found[rows] = np.where(np.repeat(page_is_clean, np.diff(own)), 1, 0.5 + 0.5 * np.tanh(is_main / 2))
+        scores = network.scores(lines.take(rows), own - own[0])
+        is_clean, is_empty = np.repeat(np.add.reduceat(scores[1:], own[:-1] - own[0], axis=1) > 0, np.diff(own), axis=1)
+        found[rows] = np.where(is_clean, 1, np.where(is_empty, 0, 0.5 + 0.5 * np.tanh(scores[0] / 2)))
     return found
 
 
@@ -71,7 +71,7 @@ class Network:
     """Each has a row for each output, which ends in its bias."""
 
     def scores(self, lines: Texts, offsets: Ints) -> Floats:
-        """Two rows of log odds: that each line is main text, and its vote on whether the page is clean."""
+        """Three rows of log odds: that each line is main text, and its votes that the page is clean, or has no content."""
         features, layers = describe(lines, offsets), iter(self.layers)
         inputs = np.empty((FEATURES + WORD_WIDTH, len(lines)), np.float32)
         inputs[:FEATURES] = features.numbers
@@ -88,7 +88,7 @@ class Network:
             _multiply(next(layers), state, work)
             hidden += np.maximum(work[:WIDTH], 0, out=work[:WIDTH])
         _multiply(next(layers), hidden, work)
-        return work[:2]
+        return work[:3]
 
 
 def load_network(path: Path) -> Network:

@@ -59,6 +59,7 @@ class Example:
     """The share of each line's words that are main text."""
     is_clean: bool = False
     weight: float = 1.0
+    """How often training draws it."""
 
 
 def rows_of(path: Path) -> list[dict[str, str]]:
@@ -199,7 +200,7 @@ def shortened(example: Example, rng: random.Random) -> Example:
         or content[0] - 2 <= number <= stop
         or number > max(content[-1], len(example.lines) - 1 - tail)
     ]
-    return Example([example.lines[row] for row in rows], [example.labels[row] for row in rows], weight=0.5)
+    return Example([example.lines[row] for row in rows], [example.labels[row] for row in rows], weight=0.8)
 
 
 def source_code(rng: random.Random) -> Iterator[str]:

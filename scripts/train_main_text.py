@@ -25,11 +25,12 @@ from cs336_data.text import Texts, offsets_of
 
 LEAST_SITES = 15
 """A token must occur on this many sites to be learned."""
-PAGES_A_STEP, LEARNING_RATE, WEIGHT_DECAY = 64, 0.02, 0.05
+PAGES_A_STEP, LEARNING_RATE, WEIGHT_DECAY = 48, 0.02, 0.05
 # With so few labelled pages, the network would otherwise know each by its words and its totals.
 WORD_DECAY, WORD_DROPOUT, PAGE_NOISE = 8, 0.5, 0.1
-CLEAN_MARGIN = 0.5
-"""The log odds above which a page counts as clean."""
+PAGE_WEIGHT, BACKUP_WEIGHT = 0.3, 0.1
+MARGINS = (0.0, 1.0)
+"""The log odds above which a page counts as clean, and as having no content."""
 
 
 @dataclass(frozen=True)
@@ -129,35 +130,36 @@ def loss_of(network: Network, pages: list[Page]) -> Tensor:
         return torch.zeros(len(pages)).index_add(0, owners, values)
 
     numbers = numbers + (PAGE_NOISE * torch.randn(len(numbers), len(pages))).index_select(1, owners)
-    is_main, votes = network(numbers, slots, token_counts, offsets_of(counts.numpy()))
+    is_main, *votes, _ = network(numbers, slots, token_counts, offsets_of(counts.numpy()))
     found, true, total = is_main.sigmoid() * sizes, by_page(labels * sizes), by_page(sizes)
     errors = by_page(functional.binary_cross_entropy_with_logits(is_main, labels, reduction="none") * sizes)
     f1 = (2 * by_page(found * labels) + 200) / (by_page(found) + true + 200)
-    is_clean = torch.tensor([float(page.is_clean) for page in pages])
-    page_errors = functional.binary_cross_entropy_with_logits(by_page(votes) / counts, is_clean, reduction="none")
-    weights = torch.tensor([page.weight for page in pages])
-    return (weights * (errors / total + (1 - f1) + 0.3 * page_errors)).mean()
+    kinds = torch.tensor([[float(page.is_clean), float(not page.labels.any())] for page in pages]).T
+    verdicts = torch.stack([by_page(each) / counts for each in votes])
+    page_errors = functional.binary_cross_entropy_with_logits(verdicts, kinds, reduction="none").sum(0)
+    # The lines of a clean or empty page matter only where the verdict on the page is wrong.
+    line_weights = torch.where(kinds.any(0), BACKUP_WEIGHT, 1)
+    return (line_weights * (errors / total + 1 - f1) + PAGE_WEIGHT * page_errors).mean()
 
 
-def train(pages: list[Page], epochs: int, seed: int) -> Network:
+def train(pages: list[Page], steps: int, seed: int) -> Network:
     torch.manual_seed(seed)
-    network, rng, steps = Network(), np.random.default_rng(seed), len(pages) // PAGES_A_STEP
+    network, rng, weights = Network(), np.random.default_rng(seed), np.array([page.weight for page in pages])
     groups = [{"params": network.layers.parameters()}, {"params": [network.embeddings], "weight_decay": WORD_DECAY}]
     optimizer = torch.optim.AdamW(groups, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, epochs * steps, pct_start=0.1)
-    for _ in range(epochs):
-        for rows in np.array_split(rng.permutation(len(pages)), steps):
-            optimizer.zero_grad()
-            loss_of(network, [pages[row] for row in rows]).backward()
-            nn.utils.clip_grad_norm_(network.parameters(), 0.5)
-            optimizer.step()
-            schedule.step()
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, steps, pct_start=0.1)
+    for rows in rng.choice(len(pages), (steps, PAGES_A_STEP), p=weights / weights.sum()):
+        optimizer.zero_grad()
+        loss_of(network, [pages[row] for row in rows]).backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 0.5)
+        optimizer.step()
+        schedule.step()
     return network
 
 
 def save(network: Network, vocabulary: Hashes, path: Path) -> None:
     layers = [torch.cat([layer.weight, layer.bias[:, None]], 1).detach().numpy() for layer in network.layers]
-    layers[-1][1, -1] -= CLEAN_MARGIN
+    layers[-1][1:3, -1] -= MARGINS
     arrays: dict[str, Any] = {f"layer_{number}": layer for number, layer in enumerate(layers)}
     np.savez_compressed(path, vocabulary=vocabulary, embeddings=network.embeddings.detach().half().numpy(), **arrays)
 
@@ -166,16 +168,16 @@ def save(network: Network, vocabulary: Hashes, path: Path) -> None:
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--out", type=Path, default=MODEL)
 @click.option("--tune", is_flag=True)
-@click.option("--epochs", default=14)
+@click.option("--steps", default=1500)
 @click.option("--seed", default=0)
-def main(data: Path, out: Path, tune: bool, epochs: int, seed: int) -> None:
+def main(data: Path, out: Path, tune: bool, steps: int, seed: int) -> None:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     rows = rows_of(data / "labelled/main-text.jsonl.xz")
     pages = [row for row in rows if part_of(row["url"]) in (["train"] if tune else ["train", "tune"])]
     examples = training_examples(data, pages, seed)
     vocabulary = choose_vocabulary(examples, [site_of(page["url"]) for page in pages])
-    save(train([encode(example, vocabulary) for example in examples], epochs, seed), vocabulary, out)
+    save(train([encode(example, vocabulary) for example in examples], steps, seed), vocabulary, out)
     print(f"{len(pages):,} labelled pages, {len(examples):,} examples, {np.count_nonzero(vocabulary):,} tokens")
     held_out = [row for row in rows if part_of(row["url"]) == "tune"]
     for threshold in (0.2, 0.3, 0.4, 0.5, 0.6) if tune else ():

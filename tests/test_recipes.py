@@ -161,3 +161,22 @@ def test_the_dclm_example_keeps_the_best_tenth_of_the_distinct_pages(tmp_path):
     )
     kept, cut = ([row["dclm_value"] for row in rows if row["step"] == step] for step in (None, "keep_best"))
     assert len(kept) == 2 and len(cut) > 14 and min(kept) >= max(cut)
+
+
+def test_a_setting_for_a_step_that_is_off_is_never_ignored_in_silence(tmp_path, caplog):
+    (path := tmp_path / "r.toml").write_text("c4.min_sentences = 3")
+    for recipe, overrides in [
+        (path, {}),
+        ("default", {"c4.line_words": 2}),
+        ("tokenize-only", {"language.keep.fr": 0.5}),
+        (Recipe(line_shape={"max_short": 0.5}), {}),
+    ]:
+        with pytest.raises(UsageError, match=r"has no effect, because the (\w+) step is off. Set \1.enabled=true"):
+            load_recipe(recipe, overrides)
+    assert load_recipe(path, {"c4.enabled": True}).c4.active
+    assert not load_recipe(load_recipe("leaderboard", {"c4.enabled": False})).c4.active
+
+    path.write_text(to_toml(Recipe()))
+    assert load_recipe(path) == Recipe() and not caplog.text
+    path.write_text(to_toml(Recipe()).replace("line_words = 5", "line_words = 2"))
+    assert not load_recipe(path).c4.active and "c4.line_words has no effect" in caplog.text
