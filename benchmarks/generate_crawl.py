@@ -23,6 +23,7 @@ from cs336_data import c4, minhash, normalise, urls
 from cs336_data.core.atomic import atomic_path
 from cs336_data.core.kernels import ODD, Bytes, Ints, byte_at, inline, kernel, mix
 from cs336_data.formats import Page, find_sources, read_pages
+from cs336_data.formats.batches import until_damage
 from cs336_data.formats.warc import write_record
 from cs336_data.text import NEWLINE, Texts, slices_of
 
@@ -82,7 +83,7 @@ def _copy(text: Bytes, start: int, stop: int, out: Bytes, written: int) -> int:
 def source_pages(source: str) -> list[Page]:
     pages, size = [], 0
     for file in find_sources([source]):
-        for page in read_pages(file.location):
+        for page in until_damage(read_pages(file.location), []):  # The head of a file will do.
             if page.text:
                 pages.append(page)
             if (size := size + len(page.text)) > MOST_SOURCE_BYTES:
