@@ -29,10 +29,15 @@ def page_text(html: bytes, *, main_content: bool = False, content_type: str = ""
 
 
 def decode_html(html: bytes, content_type: str) -> str:
-    """As a browser decodes it."""
+    """As a browser decodes it, unless its label would lose most characters beyond ASCII. Then the label is false."""
     from w3lib.encoding import html_to_unicode
 
-    return html_to_unicode(content_type, html)[1]
+    text = html_to_unicode(content_type, html)[1]
+    if (lost := text.count("\ufffd")) and 2 * lost > len(text) - len(text.encode("ascii", "ignore")):
+        from frostwork.encoding import autodetect_encoding  # The guess that w3lib makes without a label.
+
+        return html_to_unicode(f"text/html; charset={autodetect_encoding(html)}", html)[1]
+    return text
 
 
 def _text_of(markup: str, *, main_content: bool, as_shown: bool) -> str | None:
