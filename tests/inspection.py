@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from cs336_data import demo, run
 from cs336_data.cli import main
 from cs336_data.demo import article
+from cs336_data.job import run_demo
 from tests.corpora import write_jsonl
 
 MARKUP = "</script><script>document.title='hacked'</script><img src=x onerror=alert(1)> <!-- $data"
@@ -48,6 +49,8 @@ def hostile_pages():
 @cache
 def _made(base, name):
     folder = base / f"inspected-{name}"
+    if name == "selected":
+        return run_demo(folder, workers=1)
     if name == "demo":
         return run(demo.write_crawl(folder / "crawl"), folder / "run", workers=1)
     return run(write_jsonl(folder / "pages.jsonl", hostile_pages()), folder / "run", workers=1)
@@ -56,6 +59,12 @@ def _made(base, name):
 @pytest.fixture
 def demo_run(tmp_path_factory):
     return _made(tmp_path_factory.getbasetemp(), "demo")
+
+
+@pytest.fixture
+def selected_run(tmp_path_factory):
+    """The demo as its command runs it, with a target and a cap on domains."""
+    return _made(tmp_path_factory.getbasetemp(), "selected")
 
 
 @pytest.fixture

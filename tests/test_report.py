@@ -1,10 +1,8 @@
 """report.html, as a browser shows it."""
 
-import re
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from cs336_data import demo, run
 from cs336_data.demo import article
@@ -13,66 +11,26 @@ from cs336_data.report.excerpts import excerpt, mark_lines
 from cs336_data.report.page import report_data
 from cs336_data.report.sharing import for_sharing, masked_urls
 from cs336_data.report.texts import Versions
+from tests.browsers import DEBRIS, assignments, estimates, text_of_every_tab
+from tests.browsers import browser as browser
+from tests.browsers import visit as visit
 from tests.corpora import numbered, rows_of, write_jsonl
 from tests.inspection import CONTACTS, MARKUP, abuse, as_json, command, copy_of, rerun
 from tests.inspection import demo_run as demo_run
 from tests.inspection import hostile_run as hostile_run
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a run's report offline, and fails the test on any console message, dialog or request."""
-    context, trouble = browser.new_context(offline=True), []
-
-    def open_page(folder):
-        page, address = context.new_page(), (folder / "report.html").as_uri()
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda what: trouble.append(str(what)))
-        page.on("request", lambda request: request.url == address or trouble.append(request.url))
-        page.goto(address)
-        return page
-
-    yield open_page
-    context.close()
-    assert trouble == []
-
-
-def text_of_every_tab(page):
-    script = """() => [document.body.innerText, ...[...document.querySelectorAll(".tabs button")].map(
-        (button) => (button.click(), button.closest("section").innerText))].join("\\n")"""
-    return page.evaluate(script)
-
-
-def estimates(page, edited):
-    page.wait_for_selector(f".readout >> text={edited}")
-    return {
-        each.get_attribute("data-estimate"): (
-            float(each.get_attribute("data-value")),
-            float(each.get_attribute("data-error")),
-        )
-        for each in page.query_selector_all("[data-estimate]")
-    }
-
-
 def test_the_page_shows_the_run_and_fits_a_phone(demo_run, visit):
     page = visit(demo_run.folder)
     for step in demo_run.summary["steps"]:
-        row = page.locator("#funnel tr", has=page.get_by_text(step["name"], exact=True))
-        assert row.locator("td.number").all_inner_texts()[:1] == ([str(step["removed"])] if step["removed"] else [])
+        shown = page.locator(f"[data-step={step['name']}] .removed").all_inner_texts()
+        assert shown == [f"{step['removed']} removed"] or not (step["removed"] or shown)
     assert demo.crawl.DOMINANT_SITE in page.inner_text("header")
     page.click("#funnel a:text-is('gopher')")
     assert set(page.locator("#pages .chip").all_inner_texts()) == {"gopher"}
     page.click("#pages button:text-is('Changed')")
     assert page.locator("#pages p.cut").count() and page.locator("#pages mark").count()
-    assert not re.search(r"NaN|undefined|null|\[object", text_of_every_tab(page))
+    assert not DEBRIS.search(text_of_every_tab(page))
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
@@ -85,29 +43,36 @@ def test_sliders_agree_with_a_rerun(demo_run, visit, tmp_path, sample_pages):
     page.uncheck("[data-key='main_text.drop_lorem_ipsum'] input")
     page.fill("[data-key='language.keep.en'] [type=number]", "0.5")
     words = sorted(row["gopher_words"] for row in rows_of(sampled) if row["step"] is None)
-    page.fill("[data-key='gopher.min_words'] [type=number]", str(least := words[len(words) // 3]))
-    guessed = estimates(page, f"min_words={least}")
+    page.fill("[data-key='gopher.min_words'] [type=number]", str(words[len(words) // 3]))
+    guessed = estimates(page)
 
-    actual = rerun(demo_run, tmp_path / "run", page.inner_text(".readout code").split()[1::2])
+    actual = rerun(demo_run, tmp_path / "run", assignments(page))
     passed = sum(row["text_hash"] is not None for row in rows_of(actual))
     assert passed < 0.8 * sum(row["text_hash"] is not None for row in rows_of(demo_run))
-    if sample_pages == 1000:  # Every page was measured.
-        assert guessed["passed"] == (passed, 0)
-        assert guessed["pages"][0] == pytest.approx(actual.summary["documents_out"], rel=0.05)
-        assert guessed["tokens"][0] == pytest.approx(actual.summary["tokens"], rel=0.05)
-    else:
-        truths = {"passed": passed, "pages": actual.summary["documents_out"], "tokens": actual.summary["tokens"]}
-        for name, (value, error) in guessed.items():
-            assert abs(value - truths[name]) <= error < 0.25 * value
+    truths = {"passed": passed, "pages": actual.summary["documents_out"], "tokens": actual.summary["tokens"]}
+    for name, (value, error) in guessed.items():
+        assert abs(value - truths[name]) <= error < 0.1 * value
+    assert guessed["passed"][1] == 0 or sample_pages == 70
+
+    page.click("text=Reset")  # The ledger has the exact answer to a stricter setting, however small the sample.
+    page.fill("[data-key='gopher.min_words'] [type=number]", "200")
+    assert estimates(page)["passed"] == (
+        sum(row["gopher_words"] >= 200 for row in rows_of(demo_run) if row["text_hash"]),
+        0,
+    )
+    for row in page.query_selector_all(".step:has(.only)"):
+        assert int(row.query_selector(".only").inner_text().split()[1]) <= int(
+            row.query_selector(".removed").inner_text().split()[0]
+        )
 
 
 def test_dragging_and_resetting(demo_run, visit):
     page = visit(demo_run.folder)
     page.focus("[data-key='language.keep.en'] [type=range]")
     page.keyboard.press("End")
-    assert estimates(page, "language.keep.en=1")["pages"][0] < demo_run.summary["documents_out"]
+    assert estimates(page)["pages"][0] < demo_run.summary["documents_out"]
     page.click("text=Reset")
-    assert estimates(page, "own counts")["pages"] == (demo_run.summary["documents_out"], 0)
+    assert estimates(page)["pages"] == (demo_run.summary["documents_out"], 0)
 
 
 def test_hostile_text_stays_text_and_harmful_text_stays_folded(hostile_run, visit):
@@ -141,12 +106,12 @@ def test_unusual_runs_get_a_page(visit, tmp_path):
     custom = {"custom.odd.function": odd_score, "custom.odd.max": -1.2}
     for name, options, expected in [
         ("plain", {"recipe": "tokenize-only"}, "Domains"),
-        ("unsampled", {"overrides": {"output.sample_pages": 0}}, "not in the sample"),
+        ("unsampled", {"overrides": {"output.sample_pages": 0}}, "did not keep its text"),
         ("custom", {"overrides": custom}, "--set custom.odd.max="),
         ("selected", {"target": tmp_path / "target.jsonl", "tokens": 5000}, "Copies in train.bin"),
     ]:
         shown = text_of_every_tab(visit(run(pages, tmp_path / name, workers=1, **options).folder))
-        assert expected in shown and not re.search(r"NaN|undefined|null|\[object", shown)
+        assert expected in shown and not DEBRIS.search(shown)
 
 
 def test_the_command_rebuilds_the_same_page_from_the_ledger_alone(demo_run, tmp_path):
@@ -162,10 +127,12 @@ def test_the_command_rebuilds_the_same_page_from_the_ledger_alone(demo_run, tmp_
     assert "not a finished run" in command("report", tmp_path, status=2).stderr
 
 
-def test_a_thinned_sample_still_stands_for_every_page(demo_run, monkeypatch):
+@pytest.mark.parametrize("large", [0, 10**6])
+def test_a_thinned_sample_still_stands_for_every_page(demo_run, monkeypatch, large):
     monkeypatch.setattr(what_if, "MOST_ROWS", 200)
+    monkeypatch.setattr(what_if, "LARGE_LEDGER", large)
     weights = report_data(demo_run.folder)["what_if"]["pages"]["weight"]
-    assert len(weights) == 200 and sum(weights) == pytest.approx(demo_run.summary["documents_in"], rel=0.2)
+    assert len(weights) == 200 and sum(weights) == pytest.approx(demo_run.summary["documents_in"], rel=0.05)
 
 
 def test_lines_are_marked_by_what_took_them_out():

@@ -42,7 +42,9 @@ def test_a_url_is_found_as_people_paste_it(tmp_path):
 
 
 def test_the_settings_it_names_get_each_page_past_the_rule_that_removed_it(demo_run, tmp_path):
-    one_of_each = {(row["step"], row["reason"]): row["id"] for row in rows_of(demo_run) if row["step"]}
+    # All the settings go into one rerun, where switching off a step that cuts would change every later measurement.
+    rows = [row for row in rows_of(demo_run) if row["reason"] not in (None, "empty")]
+    one_of_each = {(row["step"], row["reason"]): row["id"] for row in rows}
     with open_run(demo_run.folder) as results:
         pages = explain(results, list(one_of_each.values()))
     assert len(pages) > 15 and all(page["cause"] and page["keep_with"] for page in pages)

@@ -59,6 +59,8 @@ def print_fate(fate: dict[str, Any], write: Callable[[str], None] = say) -> None
         write("  Every filter keeps it. Deduplication and selection depend on the other pages.")
     if fate["keep_with"]:
         write(f"  To get it past {'this' if len(fate['keep_with']) == 1 else 'these'}: {flags(fate['keep_with'])}")
+    if fate.get("unjudged_by"):
+        write(f"  It could then still be removed by {', '.join(fate['unjudged_by'])}.")
 
 
 def print_lines(lines: Iterable[tuple[str, str]], *, err: bool = False) -> None:

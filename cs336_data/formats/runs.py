@@ -11,7 +11,7 @@ from cs336_data.core.places import is_remote, remote_errors
 
 FORMAT_VERSION = 1
 MARKER, SUMMARY = ".cs336-data", "summary.json"
-TABLES = ("ledger", "documents", "sample")
+TABLES = ("ledger", "documents", "sample", "removed")
 
 
 def parse_summary(data: bytes) -> dict[str, Any] | None:

@@ -41,6 +41,7 @@ class Source:
 def find_sources(patterns: Iterable[str | os.PathLike[str]], *, skip: Path | None = None) -> list[Source]:
     """The files that some paths, folders, globs, URLs, lists of paths and earlier runs stand for, once each, sorted.
 
+    A run's summary.json stands for that run's inputs.
     Folders and globs leave out `skip`, which is the folder being written.
     """
     found: dict[object, Source] = {}
@@ -123,12 +124,25 @@ def _local(pattern: str, skip: Path | None) -> Iterator[tuple[object, Source]]:
     for path in paths:
         if _is_list(path.name) and path.is_file():
             yield from _listed(str(path))
+        elif path.name == SUMMARY and len(paths) == 1 and is_run(path.parent):
+            yield from _inputs_of(path.parent)
         elif path.is_dir():
             if path.resolve() == skip:
                 raise UsageError(f"{pattern}: the output folder cannot also be an input")
             yield from map(_local_source, _walk(path, walked))
         else:
             yield _local_source(path)
+
+
+def _inputs_of(run: Path) -> Iterator[tuple[object, Source]]:
+    """The files that a run read, as they are now."""
+    for source in (Source(**each) for each in read_summary(run)["inputs"]):
+        if source.stamp == "listed":
+            yield source.location, source
+        else:
+            yield from (
+                _looked_up(source.location) if is_url(source.location) else [_local_source(Path(source.location))]
+            )
 
 
 def _walk(folder: Path, walked: set[Path]) -> Iterator[Path]:

@@ -1,4 +1,4 @@
-"""The record stage: each shard's part of the ledger, of the documents and of the sample."""
+"""The record stage: each shard's part of the ledger, of the documents, of the sample and of the removed pages."""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -12,9 +12,11 @@ import pyarrow.parquet as pq
 from cs336_data.engine.exchange import read_rows
 from cs336_data.engine.tasks import Done
 from cs336_data.pipeline.layers import joined_layers, removed_originals
+from cs336_data.pipeline.removed import removed_pages, screened
 from cs336_data.pipeline.sample import SAMPLE_FILE, write_sample
 from cs336_data.steps.base.corpus import Corpus, described, schema_of, widened
 from cs336_data.steps.base.shard import METADATA, ROW, Shard, serial_range, split_by_shard
+from cs336_data.steps.decontaminate import quote_index
 from cs336_data.text import BATCH_BYTES, offsets_of, slices_of
 
 STAGE = "record"
@@ -31,12 +33,14 @@ class Recording:
     originals: Sequence[Done]
     places: Sequence[Done]
     staging: Path
+    quotes: Path | None
+    """The index of the protected text, if there is any."""
 
 
 def record(corpus: Corpus, inputs: Mapping[int, Done], places: Sequence[Done], staging: Path) -> None:
     """`inputs` are the filter stage's tasks, by the number of their first shard."""
     schemas = described([corpus.schema]), described([widened(pa.schema([]), inputs.values(), "sample_schema")])
-    recording = Recording(*schemas, removed_originals(corpus, STAGE), places, staging)
+    recording = Recording(*schemas, removed_originals(corpus, STAGE), places, staging, quote_index(corpus))
     corpus.runner.map(STAGE, _record, [(shard, inputs.get(shard.number), recording) for shard in corpus.shards])
 
 
@@ -68,11 +72,12 @@ def _write_documents(shard: Shard, path: Path) -> None:
             file.write_table(pa.table(columns, schema=DOCUMENTS))
 
 
-def _copy_sample(source: Path, path: Path, schema: pa.Schema) -> None:
-    if pq.read_schema(source).equals(schema):
+def _copy_sample(source: Path, path: Path, recording: Recording) -> None:
+    schema = schema_of(recording.sample_schema)
+    if pq.read_schema(source).equals(schema) and not recording.quotes:
         shutil.copyfile(source, path)
     else:
-        write_sample(path, conformed(pq.read_table(source), schema))
+        write_sample(path, screened(conformed(pq.read_table(source), schema), recording.quotes))
 
 
 def _record(folder: Path, shard: Shard, filtered: Done | None, recording: Recording) -> None:
@@ -82,6 +87,8 @@ def _record(folder: Path, shard: Shard, filtered: Done | None, recording: Record
     if len(shard):
         _write_documents(shard, folder / "documents")
     if filtered and (filtered.folder / SAMPLE_FILE).exists():
-        _copy_sample(filtered.folder / SAMPLE_FILE, folder / "sample", schema_of(recording.sample_schema))
+        _copy_sample(filtered.folder / SAMPLE_FILE, folder / "sample", recording)
+    if len(removed := removed_pages(shard.layers[0], ledger)):
+        write_sample(folder / "removed", screened(removed, recording.quotes))
     for file in list(folder.iterdir()):
         file.replace(recording.staging / file.name / f"{shard.number:06}.parquet")

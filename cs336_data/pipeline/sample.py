@@ -87,9 +87,20 @@ class Sampler:
                     str(text, "utf-8")[:LONGEST_TEXT] if page.record in with_text else None for page, text in shown
                 ]
                 columns[name] = pa.array(strings, pa.large_string())
-            rows.append(pa.table(columns | sifted.verdicts.columns() | sifted.measurements))
+            columns |= sifted.verdicts.columns()
+            columns["evidence"] = _evidence(steps, *(columns[name].to_pylist() for name in ("step", "cleaned", "text")))
+            rows.append(pa.table(columns | sifted.measurements))
         write_sample(path, table := pa.concat_tables(rows, promote_options="permissive"))
         return described([table.schema])
+
+
+def _evidence(steps: Mapping[str, PageStep], removers: list[str], cleaned: list[str], raw: list[str]) -> pa.Array:
+    """Asked here, where the step's models are loaded: reading a run loads none of them, and runs no user's code."""
+    found = [
+        (steps[step].evidence(text) or steps[step].evidence(as_read)) if step in steps and text else []
+        for step, text, as_read in zip(removers, cleaned, raw, strict=True)
+    ]
+    return pa.array(found, pa.list_(pa.string()))
 
 
 def write_sample(path: Path, table: pa.Table) -> None:

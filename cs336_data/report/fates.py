@@ -1,12 +1,13 @@
 """What happened to a page, in words, and the settings that would have kept it."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
 from cs336_data.report.results import Results, Row, finite, only
-from cs336_data.steps.base.step import INPUT, STOOD_ASIDE
+from cs336_data.steps.base.step import EMPTY, INPUT, STOOD_ASIDE
 
 IDENTITY = ("url", "domain", "source", "record", "bytes", "step", "reason")
 OUTCOME = ("tokens", "copies", "offsets", "lines_removed", "similarity")
@@ -51,6 +52,33 @@ def _name_of(rule: Row) -> str:
     return str(rule["column"]).removeprefix(f"{rule['step']}_").replace("_", " ")
 
 
+def meaning_of(declared: Declared, rule: Row) -> str:
+    """The first sentence that a step has about what a rule measures."""
+    step = declared[rule["step"]]
+    about = step["columns"].get(rule["column"].removeprefix(f"{rule['step']}_")) or _name_of(rule)
+    sentence = re.split(r"\.(?: |$)", about)[0].replace("`", "")
+    return f"{sentence} ({rule['only_if'][1]})" if rule["only_if"] and isinstance(rule["only_if"][1], str) else sentence
+
+
+def reason_sentence(results: Results, step: str, reason: str) -> str:
+    """Why a step removed all the pages that it gave one reason for."""
+    declared = results.declared
+    if found := declared[step]["reasons"].get(reason):
+        sentence, least = found["sentence"], results.recipe.get(step, {}).get(reason)
+        if found["raise_above"] and isinstance(least, float):
+            sentence = re.sub(rf"\{{{re.escape(found['raise_above'])}(:[^}}]*)?\}}", f"at least {least:.0%}", sentence)
+        sentence = re.sub(r"\{\w+(:[^}]*)?\}", "…", sentence)  # Each page has a value of its own.
+        return str(sentence[:1].upper() + sentence[1:])
+    for rule, applied in (*zip(results.rules, results.rules, strict=True), *rechecks(declared, results.rules)):
+        if (applied["step"], applied["setting"]) == (step, reason):
+            if rule["high"] == 0 and not reason.startswith("max"):
+                return flag_reason(declared, rule)[0].capitalize()
+            bound = f"below {number(rule['low'])}" if rule["low"] is not None else f"above {number(rule['high'])}"
+            lead = declared[step].get("after_cutting")
+            return f"{meaning_of(declared, rule)}{f', {lead}' if lead else ''}: {bound}"
+    return reason.replace("_", " ").capitalize()
+
+
 def rechecks(declared: Declared, rules: list[Row]) -> Iterator[tuple[Row, Row]]:
     """Each rule that a later step applies again, and the rule as it stands there."""
     for rule in (rule for rule in rules if rule["setting"] in declared[rule["step"]]["rechecked"]):
@@ -92,6 +120,7 @@ def check(declared: Declared, rule: Row, row: Row) -> Row | None:
         return result | dict(zip(("cause", "fix"), flag_reason(declared, rule), strict=True))
     bound = f"below the minimum of {number(low)}" if under else f"above the maximum of {number(high)}"
     cause = f"{_name_of(rule)} = {number(value)}, {bound}"
+    result["loosened"] = f"{key}={_rounded(value, ROUND_FLOOR if under else ROUND_CEILING)}"
     if rule["only_if"] and (label := row.get(f"{rule['step']}_label")) not in (None, rule["only_if"][1]):
         cause = f"it reads as {label}; {rule['only_if'][1]} {cause}"
         if confidence := row.get(f"{rule['step']}_confidence"):
@@ -137,6 +166,42 @@ def verdict(declared: Declared, row: Row, checks: list[Row]) -> Row:
     }
 
 
+def _beyond(results: Results, row: Row, sampled: Row | None, checks: list[Row], keep_with: list[str]) -> Row:
+    """The steps that may still remove a page once `keep_with` is set, and the assignments that leave no such step.
+
+    Those switch corpus steps off, but never decontamination or a filter. They are None if a filter is among the steps.
+    """
+    if not keep_with:
+        return {"unjudged_by": [], "certain_with": None}
+    declared, later = results.declared, results.steps[results.steps.index(row["step"]) :]
+    has_no_text = sampled is not None and sampled["cleaned_bytes"] == 0
+    rewriters = (step for step in results.steps if declared[step].get("rewrites"))
+    if cutter := row["step"] if row["reason"] == EMPTY else next(rewriters, None) if has_no_text else None:
+        # No threshold keeps an empty page, and without the cut every later measurement would be another.
+        earlier = results.steps[: results.steps.index(cutter)]
+        fixes = [each["fix"] for each in checks if each["step"] in earlier and not each["passed"]]
+        keep_with, unjudged = [*fixes, f"{declared[cutter]['key']}.enabled=false"], results.steps[len(earlier) + 1 :]
+    else:
+        # The sample's pages met every filter. Any other met those that have a measurement of it.
+        measured = set(results.steps) if sampled else {each["step"] for each in checks} | {row["step"]}
+        unjudged = [step for step in later if step not in measured or step in results.corpus_steps]
+    filters = {rule["step"] for rule in results.rules}
+    unjudged = [step for step in unjudged if step in filters or step in results.corpus_steps]
+    sections = [key for step in unjudged if (key := declared[step]["key"]).partition(".")[0] in results.recipe]
+    # Wanting another language changes what steps measure, and moving a bound does not.
+    loosened = {each["fix"]: each["loosened"] for each in checks if "loosened" in each}
+    certain = [
+        loosened.get(each, each) for each in keep_with if not each.startswith(tuple(f"{key}." for key in sections))
+    ]
+    certain += [f"{key}.enabled=false" for key in sections]
+    certain += ["earlier_runs=[]"] if results.recipe.get("earlier_runs") else []
+    return {
+        "keep_with": keep_with,
+        "unjudged_by": [step for step in unjudged if step != row["step"]],
+        "certain_with": list(dict.fromkeys(certain)) if filters.isdisjoint(unjudged) else None,
+    }
+
+
 def fate_of(results: Results, row: Row, sampled: Row | None = None) -> Row:
     """A ledger row, explained. Its row in the sample, if it has one, adds the measurements of later steps."""
     measured = {
@@ -148,11 +213,13 @@ def fate_of(results: Results, row: Row, sampled: Row | None = None) -> Row:
         again for _, again in rechecks(results.declared, results.rules) if again["step"] == row["step"]
     ]
     checks = [each for rule in rules if (each := check(results.declared, rule, measured))]
+    judged = verdict(results.declared, row, checks)
     return {
         "id": str(row["id"]),  # A string, because most JSON readers round a 64-bit number.
         **only(row, IDENTITY),
         "kept": row["step"] is None,
-        **verdict(results.declared, row, checks),
+        **judged,
+        **_beyond(results, row, sampled, checks, judged["keep_with"]),
         **only(row, OUTCOME),
         "measurements": {name: finite(value) for name, value in measured.items() if value is not None},
         "rules": checks,

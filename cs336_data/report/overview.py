@@ -1,16 +1,17 @@
-"""A run's totals: the funnel, languages, domains, duplicate clusters and selection."""
+"""A run's totals: the funnel, languages, domains, duplicate and duplicate clusters."""
 
-import json
 from collections import Counter
 
 from cs336_data.formats.generated import GENERATED_BY
 from cs336_data.langid import UNDETERMINED, header_codes
-from cs336_data.report.redaction import redacted, redacted_json
-from cs336_data.report.results import Results, Row, among, only
+from cs336_data.report.fates import reason_sentence
+from cs336_data.report.redaction import redacted
+from cs336_data.report.results import Results, Row, among
 from cs336_data.report.sharing import masked_urls
+from cs336_data.steps.base.step import CUT_BYTES, STOOD_ASIDE
 from cs336_data.steps.language import Language
 
-TOP, CLUSTERS = 10, 8
+TOP, CLUSTERS, MEMBERS, CANDIDATES = 10, 8, 6, 32
 
 
 def funnel(summary: Row) -> list[Row]:
@@ -21,6 +22,20 @@ def funnel(summary: Row) -> list[Row]:
         steps.append(step | {"reached": left, "kept": left - step["removed"], "share_of_discards": share})
         left -= step["removed"]
     return steps
+
+
+def explained_funnel(results: Results) -> list[Row]:
+    """The same with each step's own words, and the bytes that it cut from pages that stayed."""
+    return [
+        step
+        | {
+            "about": results.declared[step["name"]]["about"].replace("`", ""),
+            "sentences": {reason: reason_sentence(results, step["name"], reason) for reason in step["reasons"]},
+            "spared": sum(results.summary.get(STOOD_ASIDE, {}).get(step["name"], {}).values()),
+            CUT_BYTES: results.summary.get(CUT_BYTES, {}).get(step["name"], 0),
+        }
+        for step in funnel(results.summary)
+    ]
 
 
 def generated(results: Results) -> Row | None:
@@ -59,7 +74,7 @@ def languages(results: Results) -> Row:
 def domains(results: Results) -> list[Row]:
     """The top domains of what was kept (`step` is None), by tokens, and of what each step removed, by pages."""
     groups = results.rows(
-        f"""SELECT step, count(*) AS domains,
+        f"""SELECT step, count(*) AS domains, sum(tokens) AS tokens,
             min_by({{domain: domain, pages: pages, tokens: tokens}}, (-tokens, -pages, domain), {TOP}) AS top
         FROM (SELECT step, domain, count(*) AS pages, coalesce(sum(tokens * copies), 0)::BIGINT AS tokens
             FROM ledger GROUP BY ALL) GROUP BY step"""
@@ -71,29 +86,26 @@ def domains(results: Results) -> list[Row]:
 
 
 def clusters(results: Results) -> list[Row]:
-    """The largest groups of duplicates. A copy's page may itself have lost to a near-copy, so chains are followed."""
+    """The largest groups of duplicates: the `id` of the page that they gave way to, and some `members`.
+
+    Those whose page was then removed too, as selection may do, come last.
+    """
+    # In a run of version 0.1, a copy's page may itself have lost to a near-copy.
     found = results.rows(
         f"""WITH lost AS MATERIALIZED (SELECT id, duplicate_of, similarity FROM ledger WHERE duplicate_of IS NOT NULL)
         SELECT coalesce(c.duplicate_of, b.duplicate_of, a.duplicate_of) AS id, count(*) AS removed,
-            count(*) FILTER (a.similarity IS NULL) AS same_url, count(*) FILTER (a.similarity = 1) AS same_text,
-            min(a.similarity) AS least_similarity, min(a.id) AS member
+            min(a.similarity) AS least_similarity, min(a.id, {MEMBERS}) AS members
         FROM lost a LEFT JOIN lost b ON a.duplicate_of = b.id LEFT JOIN lost c ON b.duplicate_of = c.id
-        GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {CLUSTERS}"""
+        GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {CANDIDATES}"""
     )
-    wanted = among(row[name] for row in found for name in ("id", "member"))
-    rows = results.rows(f"SELECT id, url FROM ledger WHERE {wanted}") if found else []
-    urls = dict(zip((row["id"] for row in rows), masked_urls([row["url"] for row in rows]), strict=True))
-    return [row | {"id": str(row["id"]), "url": urls.get(row["id"]), "member": urls[row["member"]]} for row in found]
-
-
-def selection(summary: Row) -> Row | None:
-    """What selection recorded, without the target's own text or the folders of its files."""
-    if not (recorded := summary["selection"]):
-        return None
-    shown = only(recorded, ["target", "target_filters", "decontamination", "scorers", "scores", "copies"])
-    for name, private in (("target", "files"), ("decontamination", "most_quoted")):
-        shown[name] = shown[name] and {key: value for key, value in shown[name].items() if key != private}
-    return json.loads(redacted_json([json.dumps(shown)])[0])
+    wanted = among(each for row in found for each in (row["id"], *row["members"]))
+    rows = results.rows(f"SELECT id, url, step, similarity FROM ledger WHERE {wanted}") if found else []
+    gone = {row["id"] for row in rows if row["step"]}
+    found = sorted(found, key=lambda row: row["id"] in gone)[:CLUSTERS]
+    rows = [row for row in rows if any(row["id"] in cluster["members"] for cluster in found)]
+    urls = masked_urls([row["url"] for row in rows])
+    members = {row["id"]: row | {"id": str(row["id"]), "url": url} for row, url in zip(rows, urls, strict=True)}
+    return [row | {"id": str(row["id"]), "members": [members[each] for each in row["members"]]} for row in found]
 
 
 def masked_damage(damaged: list[Row]) -> list[str]:

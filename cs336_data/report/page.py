@@ -13,10 +13,11 @@ from cs336_data.report import overview
 from cs336_data.report.examples import examples
 from cs336_data.report.redaction import redacted
 from cs336_data.report.results import Location, Row, only, open_run
+from cs336_data.report.selected import selection
 from cs336_data.report.what_if import what_if
 
 STATIC = Path(__file__).with_name("static")
-SCRIPTS = ("elements.js", "estimate.js", "thresholds.js", "examples.js", "sections.js")
+SCRIPTS = ("elements.js", "estimate.js", "thresholds.js", "examples.js", "selection.js", "sections.js")
 TOTALS = ("documents_in", "documents_out", "bytes_in", "tokens", "distinct_tokens", "lines_removed")
 MOST_DAMAGED = 50
 
@@ -24,22 +25,28 @@ MOST_DAMAGED = 50
 def report_data(run: Location) -> Row:
     """Everything that the page shows. Secrets and contact details are masked."""
     with open_run(run) as results:
-        summary = results.summary
+        if results.is_annotated:
+            results.apply_verdicts()
+        summary, clusters, selected = results.summary, overview.clusters(results), selection(results)
+        wanted = [cluster["id"] for cluster in clusters] + (selected["most_copies"] if selected else [])
+        drawn, named = examples(results, list(map(int, wanted)))
         return {
             "name": results.folder.resolve().name,
             **only(summary, [*TOTALS, "stages", "versions"]),
+            "annotated": results.is_annotated,
             "warnings": redacted(summary["warnings"]),
             "models": {setting: pin.rpartition("/")[2] for setting, pin in summary["models"].items()},
             "inputs": len(summary["inputs"]),
             "damaged_inputs": len(summary["damaged"]),
             "damaged": overview.masked_damage(summary["damaged"][:MOST_DAMAGED]),
-            "funnel": overview.funnel(summary),
+            "funnel": overview.explained_funnel(results),
             "generated": overview.generated(results),
             "languages": overview.languages(results),
             "domains": overview.domains(results),
-            "clusters": overview.clusters(results),
-            "selection": overview.selection(summary),
-            "examples": examples(results),
+            "clusters": clusters,
+            "selection": selected,
+            "examples": drawn,
+            "pages": named,
             "what_if": what_if(results),
         }
 

@@ -14,6 +14,7 @@ from cs336_data.core.errors import DataError
 from cs336_data.core.places import Location, place_of
 from cs336_data.formats.runs import files_of, read_recipe, read_summary
 from cs336_data.pipeline.ledger import add_view, connect, name_in
+from cs336_data.steps.base.step import VERDICT
 
 Row = dict[str, Any]
 
@@ -27,6 +28,8 @@ class Results:
         self.steps: list[str] = [step["name"] for step in summary["steps"]]
         self.rules: list[Row] = summary["rules"]
         self._shards: dict[int, str] = {}
+        self._files: dict[str, list[str]] = {}
+        self._ledger_columns = "*"
         add_view(database, "filed", folder / "ledger", filename=True)
 
     def rows(self, query: str, *parameters: Any) -> list[Row]:
@@ -45,7 +48,7 @@ class Results:
 
     def pages(self, ids: Iterable[int]) -> dict[int, Row]:
         """Whole ledger rows, by id."""
-        return self._look_up("ledger", "*", ids)
+        return self._look_up("ledger", self._ledger_columns, ids)
 
     def samples(self, ids: Iterable[int], columns: str = "* EXCLUDE (text, cleaned)") -> dict[int, Row]:
         """The sample's rows for those of the pages that are in it."""
@@ -54,12 +57,18 @@ class Results:
     def documents(self, ids: Iterable[int]) -> dict[int, Row]:
         return self._look_up("documents", "id, text", ids)
 
+    def removed(self, ids: Iterable[int]) -> dict[int, Row]:
+        """The texts that the run kept of some pages that corpus steps removed."""
+        return self._look_up("removed", "*", ids)
+
     def _look_up(self, table: str, columns: str, ids: Iterable[int]) -> dict[int, Row]:
         wanted = set(map(int, ids))
+        if not (wanted and self.has(table)):
+            return {}
         if unknown := wanted - self._shards.keys():
             self.find(f"SELECT id, filename FROM filed WHERE {among(unknown)}")
         # The tables' files are named by shard, and an input's sample by the first of its shards.
-        names = [path.name for path in files_of(self.folder, table)]
+        names = self._file_names(table)
         places = {bisect_right(names, self._shards[each]) for each in wanted & self._shards.keys()} - {0}
         if not places:
             return {}
@@ -72,7 +81,21 @@ class Results:
         add_view(self._database, name, other.folder / "ledger")
 
     def has(self, table: str) -> bool:
-        return bool(files_of(self.folder, table))
+        return bool(self._file_names(table))
+
+    def _file_names(self, table: str) -> list[str]:
+        if table not in self._files:
+            self._files[table] = [path.name for path in files_of(self.folder, table)]
+        return self._files[table]
+
+    def apply_verdicts(self) -> None:
+        """From now on, read a run that only annotated as if it had removed pages. Tokens stay those of raw text."""
+        swapped = [f"{VERDICT}{name} AS {name}" for name in ("step", "reason", "duplicate_of", "similarity")]
+        tokens = f"if({VERDICT}step IS NULL OR {VERDICT}tokens IS NOT NULL, tokens, NULL) AS tokens"
+        self._ledger_columns = f"* REPLACE ({', '.join(swapped)}, {tokens}, ({VERDICT}step IS NULL)::BIGINT AS copies)"
+        self._database.execute(f"CREATE OR REPLACE VIEW ledger AS SELECT {self._ledger_columns} FROM filed")
+        left = self.summary["documents_in"] - sum(step["removed"] for step in self.summary["verdicts"])
+        self.summary = self.summary | {"steps": self.summary["verdicts"], "documents_out": left}
 
     @cached_property
     def columns(self) -> list[str]:
@@ -86,6 +109,10 @@ class Results:
         from cs336_data.pipeline.migration import declarations_for
 
         return declarations_for(self.steps)
+
+    @cached_property
+    def corpus_steps(self) -> list[str]:
+        return [step for step in self.steps if "after_cutting" in self.declared[step]]
 
     @cached_property
     def mask_columns(self) -> dict[str, str]:
@@ -129,6 +156,11 @@ def open_run(run: Location) -> Iterator[Results]:
 def among(ids: Iterable[int], column: str = "id") -> str:
     """A condition on ids. Spelled out, because DuckDB binds a list slowly and then cannot filter as it scans."""
     return f"{column} IN ({', '.join(f'{int(each)}::UBIGINT' for each in ids) or 'NULL'})"
+
+
+def literal(text: str) -> str:
+    """For the name of a step or a reason."""
+    return "'" + text.replace("'", "''") + "'"
 
 
 def quoted(column: str) -> str:

@@ -11,6 +11,7 @@ from cs336_data.core.places import is_url
 from cs336_data.formats import Page, ReadOptions, read_pages
 from cs336_data.pipeline.batches import Batch
 from cs336_data.pipeline.migration import built_in_step
+from cs336_data.pipeline.removed import SHAREABLE
 from cs336_data.pipeline.sample import LONGEST_TEXT
 from cs336_data.report.results import Results, Row
 from cs336_data.steps.base.step import CUT_BYTES, INPUT
@@ -27,13 +28,19 @@ class Versions:
     """As in train.bin."""
     languages: str = ""
     sampled: Row | None = None
+    without_quotes: str | None = None
+    """Of a page that quotes protected text: what may be shown to others."""
 
 
 def versions_of(results: Results, rows: Sequence[Row], *, read_inputs: bool = True) -> dict[int, Versions]:
     """The texts of some ledger rows, by id."""
     found = {row["id"]: Versions() for row in rows}
     for each in results.samples(found, "*").values():
-        found[each["id"]] = Versions(each["text"], each["cleaned"], None, each["languages"], each)
+        found[each["id"]] = Versions(each["text"], each["cleaned"], None, each["languages"], each, each.get(SHAREABLE))
+
+    for each in results.removed(row["id"] for row in rows if row["step"] in results.corpus_steps).values():
+        versions = found[each["id"]]
+        versions.raw, versions.cleaned, versions.without_quotes = each["text"], each["cleaned"], each.get(SHAREABLE)
 
     for each in results.documents(row["id"] for row in rows if row["step"] is None).values():
         found[each["id"]].final = each["text"]

@@ -57,6 +57,11 @@ class Decontaminate(CorpusStep):
         return replace(corpus, memos=memos).noting({"decontamination": summary})
 
 
+def quote_index(corpus: Corpus) -> Path | None:
+    """The folder for a `QuoteFinder`, once this step has run."""
+    return memo[0].folder / "quotes" if (memo := corpus.memos.get(Decontaminate.name)) else None
+
+
 def _index(folder: Path, step: Decontaminate, options: ReadOptions, masking: Pii | None) -> dict[str, Any]:
     references = [read_reference(step.target, options), read_reference(step.exclude, options, every_field=True)]
     mask = (lambda texts: masking.measure(Pages.of(texts)).texts) if masking else None

@@ -47,7 +47,7 @@ class Language(PageStep):
         "label": "Its likeliest language.",
         "confidence": "The probability of that language.",
         "wanted": "The wanted language that it comes nearest to.",
-        "score": "The probability of that language.",
+        "score": "The probability of the wanted language.",
     }
 
     model: str = "auto"
@@ -68,7 +68,8 @@ class Language(PageStep):
         nearest, confidence = np.array(wanted, object)[best], probabilities.max(axis=1).astype(np.float64)
         return Measured(
             {"label": labels, "confidence": confidence, "wanted": nearest, "score": score},
-            identified=np.where((nearest == ENGLISH) & (score >= thresholds[best]), ENGLISH, labels),
+            # A page that misses the threshold is measured as it would be under a lower one.
+            identified=np.where(nearest == ENGLISH, ENGLISH, labels),
         )
 
     def kept_languages(self) -> Collection[str]:

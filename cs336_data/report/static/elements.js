@@ -32,7 +32,38 @@ const counted = (count, noun) => `${whole(count)} ${noun}${Math.round(count) ===
 const quote = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 const flags = (assignments) => assignments.map((each) => `--set ${quote(each)}`).join(" ");
 const command = (text) => el("code.command", text);
+const bytesOf = (count) => compact(count).replace("B", "G").replace(/[KMGT]?$/, " $&B");
+const listed = (items) => new Intl.ListFormat("en-GB").format(items);
 const address = (url) => el("bdi.url", url.replaceAll("|||", "") || "(no URL)");
+
+// The file holds no path of the machine that wrote it, but opened from its run folder it knows where it is.
+function runFolder(name) {
+  const isInPlace = location.protocol === "file:" && decodeURIComponent(location.pathname).endsWith(`/${name}/report.html`);
+  return isInPlace ? decodeURIComponent(location.pathname).slice(0, -"/report.html".length).replace(/^\/(?=\w:)/, "") : `./${name}`;
+}
+
+// The same inputs and recipe into a new folder, with some settings changed.
+function rerunCommand({ name, annotated }, assignments) {
+  const run = runFolder(name);
+  return `cs336-data run ${quote(`${run}/summary.json`)} --recipe ${quote(`${run}/recipe.toml`)} --out ${quote(`${run}-rerun`)} `
+    + flags(annotated ? ["annotate=false", ...assignments] : assignments);
+}
+
+// `text` is a function, so that the button can outlast a change of the command.
+function copyButton(label, text) {
+  const status = el("span.status", { role: "status" });
+  async function copy() {
+    try {
+      await navigator.clipboard.writeText(text());
+      replace(status, "Copied");
+      setTimeout(() => replace(status), 3000);
+    } catch { // A page that is served without TLS has no clipboard.
+      replace(status, command(text()));
+      getSelection().selectAllChildren(status);
+    }
+  }
+  return [el("button", { type: "button", onclick: copy }, label), status];
+}
 
 // Parts are [class, share of the width].
 const bar = (...parts) =>
@@ -41,7 +72,7 @@ const bar = (...parts) =>
 // A heading that starts with ">" is over numbers, and one that ends with "?" is hidden on a phone.
 function table(headings, rows) {
   const classes = headings.map((name) => (name.startsWith(">") ? ".number" : "") + (name.endsWith("?") ? ".wide" : ""));
-  const cells = (tag, row) => el("tr", row.map((cell, column) => el(tag + classes[column], cell)));
+  const cells = (tag, row) => el("tr", row.map((cell, column) => el((cell === "" ? "td" : tag) + classes[column], cell)));
   return el(
     "table",
     el("thead", cells("th", headings.map((name) => name.replace(/^>|\?$/g, "")))),

@@ -1,49 +1,59 @@
 // The page, top to bottom.
 
+const MOST_REASONS = 3;
+
 function section(id, title, lead, ...body) {
   document.querySelector("nav").append(el("a", { href: `#${id}` }, title));
   return el("section", { id }, el("h2", title), lead && el("p.lead", lead), body);
 }
 
-function header(data, showPages) {
+const stepLink = (name) => el("a", { href: "#pages", "data-tab": name }, name);
+
+function header(data) {
   const tile = (value, label) => el("div.card", el("strong", value), el("span", label));
   const worst = data.funnel.toSorted((a, b) => b.removed - a.removed)[0];
-  const site = data.domains[0].top.find((entry) => entry.domain);
-  const bytes = compact(data.bytes_in).replace("B", "G").replace(/[KMGT]?$/, " $&B");
+  const kept = data.domains.find((group) => !group.step), site = kept?.top.find((entry) => entry.domain);
   const damage = [`${counted(data.damaged_inputs, "input")} had damage:`, el("ul", data.damaged.map((each) => el("li", each)))];
+  const repeats = data.tokens > data.distinct_tokens && `, counting copies; ${compact(data.distinct_tokens)} without them`;
   return el("header",
     el("p.muted", "cs336-data report"), el("h1", data.name),
+    data.annotated && el("p.warning", "This run only annotated: train.bin holds every page as it was read. The report shows what the steps would have done."),
     el("div.tiles",
-      tile(whole(data.documents_in), `pages read: ${bytes} from ${counted(data.inputs, "file")}`),
-      tile(whole(data.documents_out), `pages kept, ${percent(data.documents_out, data.documents_in)}`),
-      tile(compact(data.tokens), data.tokens > data.distinct_tokens ? `tokens, ${compact(data.distinct_tokens)} distinct` : "tokens in train.bin"),
+      tile(whole(data.documents_in), `pages read: ${bytesOf(data.bytes_in)} from ${counted(data.inputs, "file")}`),
+      tile(whole(data.documents_out), `pages ${data.annotated ? "would be " : ""}kept, ${percent(data.documents_out, data.documents_in)}`),
+      tile(compact(data.tokens), ["tokens in train.bin", repeats]),
       tile(`${brief(sum(data.stages.map((stage) => stage.cpu_seconds)))} s`, "of CPU time in its stages")),
     el("p.lead",
-      worst.removed > 0 && [showPages(worst.name), ` removed most: ${percent(worst.share_of_discards)} of all discards. `],
-      site && ["The largest site is ", el("b", address(site.domain)), `, with ${percent(site.tokens, data.tokens)} of the tokens.`]),
+      worst.removed > 0 && [stepLink(worst.name), ` removed most: ${percent(worst.share_of_discards)} of all discards. `],
+      site && ["The largest site is ", el("b", address(site.domain)), `, with ${percent(site.tokens, kept.tokens)} of the tokens.`]),
     data.generated && el("p.lead", `A model generated ${counted(data.generated.read, "page")} of those read. `,
-      `${whole(data.generated.kept)} of them were kept, and make ${percent(data.generated.tokens, data.tokens)} of the tokens.`),
+      `${whole(data.generated.kept)} of them were kept, and make ${percent(data.generated.tokens, kept?.tokens)} of the tokens.`),
     data.warnings.map((warning) => el("p.warning", `Warning: ${warning}`)),
     data.damaged_inputs > 0 && el("div.warning", damage));
 }
 
-function funnel(data, alone, showPages) {
-  const reasons = (step) => Object.entries(step.reasons).map(([reason, pages]) => `${reason} ${whole(pages)}`);
-  const rows = data.funnel.filter((step) => step.removed).map((step) => [
-    showPages(step.name),
-    [bar(["kept", step.kept / data.documents_in], ["alone", step.removed / data.documents_in]),
-      el("small.reasons.wide", { title: reasons(step).join("\n") }, reasons(step).join(" · "))],
-    whole(step.removed), percent(step.share_of_discards), step.name in alone ? `≈ ${whole(alone[step.name])}` : "", whole(step.kept),
-  ]);
-  const idle = data.funnel.filter((step) => !step.removed).map((step) => step.name);
+function funnelRow(data, step, alone) {
+  const reasons = Object.entries(step.reasons).map(([reason, pages]) =>
+    el("li", el("b", whole(pages)), el("span", `${step.sentences[reason]} `, el("code", reason))));
+  return el("li.step", { "data-step": step.name },
+    el("div", el("h3", step.removed ? stepLink(step.name) : step.name), el("p.muted", step.about)),
+    el("div", bar(["kept", step.kept / data.documents_in], ["alone", step.removed / data.documents_in]),
+      reasons.length > 0 && el("ul.reasons", reasons.slice(0, MOST_REASONS)),
+      reasons.length > MOST_REASONS && el("details.muted", el("summary", counted(reasons.length - MOST_REASONS, "more reason")),
+        el("ul.reasons", reasons.slice(MOST_REASONS))),
+      step.cut_bytes > 0 && el("p.muted", `It cut ${bytesOf(step.cut_bytes)} from pages that stayed.`),
+      step.spared > 0 && el("p.muted", `What suits only English stood aside for ${counted(step.spared, "page")}.`)),
+    el("p.counts", el("b.removed", `${whole(step.removed)} removed`), el("span", `${percent(step.share_of_discards)} of discards`),
+      step.removed > 0 && step.name in alone && el("span.only", `≈ ${whole(alone[step.name])} by it alone`), el("span", `${whole(step.kept)} left`)));
+}
+
+function funnel(data, alone) {
+  const isIdle = (step) => !step.removed && step.cut_bytes <= 0, idle = data.funnel.filter(isIdle).map((step) => step.name);
   return section("funnel", "Funnel",
-    "A page counts against the first step that removed it. Choose a step to read its pages.",
-    el("div.card.funnel", table(["Step", "", ">Removed", ">Of discards", ">By it alone?", ">Left?"],
-      [["read", bar(["kept", 1]), "", "", "", whole(data.documents_in)], ...rows])),
-    el("p.muted", Object.keys(alone).length > 0 && el("span.wide", "“By it alone” estimates the pages that every other filter would keep. "),
-      idle.length > 0 && `Removed nothing: ${idle.join(", ")}. `,
-      data.lines_removed > 0 && `Line dedup also took out ${counted(data.lines_removed, "line")}. `,
-      "For one page: ", command("cs336-data why RUN URL")));
+    `${counted(data.documents_in, "page")} went in. Each counts against the first step that removed it. Choose a step to read its pages.`,
+    el("ol.card.funnel", data.funnel.filter((step) => !isIdle(step)).map((step) => funnelRow(data, step, alone))),
+    el("p.muted", Object.keys(alone).length > 0 && "“By it alone” estimates the pages that every other filter would keep. ",
+      idle.length > 0 && `Removed nothing: ${idle.join(", ")}. `, "For one page: ", ownCommand(data, "why", "URL")));
 }
 
 function ranking(heading, unit, entries, total, kind) {
@@ -63,8 +73,8 @@ function languages({ languages: { read, kept } }) {
 }
 
 function domains(data) {
-  const list = ({ step, domains: count, top }) => {
-    const total = step ? data.funnel.find(({ name }) => name === step).removed : data.tokens;
+  const list = ({ step, domains: count, tokens, top }) => {
+    const total = step ? data.funnel.find(({ name }) => name === step).removed : tokens;
     const entries = top.map((entry) => [address(entry.domain), step ? entry.pages : entry.tokens]);
     return ranking(`Of ${counted(count, "domain")}`, step ? "Pages" : "Tokens", entries, total, step ? "alone" : "kept");
   };
@@ -72,48 +82,24 @@ function domains(data) {
     tabs(data.domains.map((group) => [group.step ?? "Kept", () => list(group)])));
 }
 
-function duplicates({ clusters }) {
-  const kinds = (each) => [[each.same_url, "same URL"], [each.same_text, "same text"],
-    [each.removed - each.same_url - each.same_text, `at least ${percent(each.least_similarity)} similar`]];
-  return clusters.length > 0 && section("duplicates", "Duplicates", "The largest clusters, each by the page that stayed.",
-    el("div.card", table(["Page", "Its copies?", ">Removed"], clusters.map((each) => [
-      [each.url === null ? "A page of an earlier run" : address(each.url),
-        each.member !== each.url && el("small.muted", "such as ", address(each.member))],
-      kinds(each).filter(([count]) => count).map(([count, kind]) => el("small", `${whole(count)} ${kind}`)),
-      whole(each.removed),
-    ]))));
+function cluster(data, { id, removed, least_similarity: least, members }) {
+  const page = data.pages[id];
+  const likeness = (each) => (each.similarity === 1 ? "same text" : each.similarity ? `${percent(each.similarity)} similar` : "same URL");
+  const fate = !page ? "An earlier run has the page" : page.step ? `${page.step} then removed this one too` : "This page stayed";
+  const body = () => el("div.grid.pair", page && pageCard(data, page.step ? page : asKept(page)),
+    el("div", folded(page ?? {}, () => table(["Removed for it", "By?", ">Likeness"], members.map((each) => [address(each.url), each.step, likeness(each)]))),
+      removed > members.length && el("p.muted", `And ${whole(removed - members.length)} more.`)));
+  const node = el("details.cluster", el("summary",
+    page?.harmful ? "A page that may be offensive or explicit" : page ? address(page.url) : "A page of an earlier run",
+    el("small.muted", `${counted(removed, "duplicate")}${least && least < 1 ? `, at least ${percent(least)} similar` : ""}. ${fate}.`)));
+  node.addEventListener("toggle", () => node.append(body()), { once: true });
+  return node;
 }
 
-function scoreChart(scores) {
-  const { edges, pool, selected, target } = scores, tallest = Math.max(...pool, ...selected, ...(target ?? []));
-  const top = (share) => 100 - 100 * Math.sqrt(share / tallest);
-  const columns = (kind, shares, inset) => shares.map((share, x) =>
-    svg("rect", { class: kind, x: x + inset, width: 1 - 2 * inset, y: top(share), height: 100 - top(share) }));
-  return el("div.card.scores",
-    legend(["others", "pool"], ["kept", "train.bin"], ...(target ? [["alone", "target, held out"]] : [])),
-    svg("svg", { viewBox: `0 0 ${pool.length} 100`, preserveAspectRatio: "none", "aria-hidden": true },
-      columns("others", pool, 0.05), columns("kept", selected, 0.27),
-      target && svg("polyline", { class: "alone", points: target.map((share, x) => `${x + 0.5},${top(share)}`).join(" ") })),
-    el("div.ticks", el("span", brief(edges[0])), el("span", "score; heights are the square root of the share of tokens"), el("span", brief(edges.at(-1)))));
-}
-
-function selection({ selection: chosen }) {
-  if (!chosen) return false;
-  const { target, decontamination: quotes, scores, copies } = chosen;
-  const losses = (chosen.target_filters ?? []).filter((each) => each.share);
-  // Numbers of copies are grouped by powers of two: 0, 1, 2 to 3, 4 to 7.
-  const groups = [...Map.groupBy(copies?.table ?? [], (row) => 32 - Math.clz32(row.copies)).values()].map((rows) => [
-    [...new Set([rows[0].copies, rows.at(-1).copies])].join(" to "), sum(rows.map((row) => row.pages))]);
-  return section("selection", "Selection",
-    [target && `The filters would keep ${percent(target.kept_by_filters)} of the target's ${counted(target.documents, "document")}. `,
-      quotes && `${counted(quotes.pages_removed, "page")} went for quoting protected text. `,
-      copies?.most_views && `Drawing ${compact(copies.budget)} tokens, the trainer can expect to see a page ${brief(copies.most_views)} times at most.`,
-    ].filter(Boolean).join(""),
-    el("div.grid.pair",
-      scores && scoreChart(scores),
-      el("div.stack", groups.length > 0 && ranking("Copies in train.bin", "Pages", groups, sum(groups.map(([, pages]) => pages)), "kept"),
-      losses.length > 0 && el("div.card", table(["Filter", "Mostly by", ">Would remove of the target"],
-        losses.map((each) => [each.step, el("code", Object.keys(each.settings)[0] ?? ""), percent(each.share)]))))));
+function duplicates(data) {
+  return data.clusters.length > 0 && section("duplicates", "Duplicates",
+    "The largest clusters whose page stayed. Open one to read it.",
+    el("div.card", data.clusters.map((each) => cluster(data, each))));
 }
 
 function time(data) {
@@ -127,21 +113,30 @@ function time(data) {
       el("div.card", table(["Made with", ""], [...pins, ...Object.entries(data.versions)]))));
 }
 
+// A browser thinks that what lies under a sticky bar is in view.
+function uncover({ target }) {
+  const bars = [document.querySelector("nav"), target.closest("section")?.querySelector(".readout")].filter(Boolean);
+  if (!target.matches(":focus-visible") || bars.some((each) => each.contains(target))) return;
+  const top = (target.closest(".rule") ?? target).getBoundingClientRect().top;
+  const edge = Math.max(...bars.map((each) => parseFloat(getComputedStyle(each).top) + each.offsetHeight)) + 8;
+  if (top < edge) scrollBy(0, top - edge);
+}
+
 function draw(data) {
-  const sample = data.what_if, pages = examples(data);
+  const sample = data.what_if, pages = examples(data), main = document.querySelector("main");
   const before = sample && judge(sample, sample.rules.map(boundOf));
-  const showPages = (step) => el("a", { href: "#pages", onclick: () => pages.show(step) }, step);
   document.title = `${data.name} · cs336-data report`;
-  replace(document.querySelector("main"),
-    header(data, showPages),
-    funnel(data, sample ? removedOnlyBy(sample, before) : {}, showPages),
+  main.addEventListener("click", ({ target }) => target.dataset.tab && pages.show(target.dataset.tab));
+  main.addEventListener("focusin", (event) => requestAnimationFrame(() => uncover(event)));
+  replace(main,
+    header(data),
+    funnel(data, sample ? removedOnlyBy(sample, before) : {}),
     sample && section("thresholds", "Thresholds",
-      `Every filter measured a sample of ${counted(sample.pages.weight.length, "page")}, so any mix of thresholds can be tried. ` +
-      "± is the 95% sampling error. New pages are taken to survive deduplication as often as the others did.",
-      thresholds(sample, before, Boolean(data.selection))),
+      "Try any mix of thresholds. A count without ± is exact. With it, 19 reruns in 20 should fall within: it covers " +
+      "the pages that were not measured, and what deduplication would do differently.",
+      thresholds(data, before)),
     section("pages", "Pages",
-      "Drawn at random, with contact details masked. Pages that only one filter objects to, the likeliest mistakes, come first.",
-      pages),
+      "Drawn at random. Pages that only one filter objects to, the likeliest mistakes, come first.", pages),
     languages(data), domains(data), duplicates(data), selection(data), time(data));
 }
 

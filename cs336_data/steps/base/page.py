@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import model_validator
 
 from cs336_data.core.kernels import Ints, Mask
+from cs336_data.core.settings import limits_of
 from cs336_data.langid import english_or_clearly_other
 from cs336_data.steps.base.step import STOOD_ASIDE, Step
 from cs336_data.text import Texts
@@ -102,6 +103,10 @@ class PageStep(Step):
         """A page's values must not depend on the other pages of the batch, which is never empty."""
         raise NotImplementedError
 
+    def evidence(self, text: str) -> list[str]:
+        """The words or passages that count most against a page, for the report to show if this step removed it."""
+        return []
+
     def english_only(self) -> bool | tuple[str, ...]:
         """True if the step suits only English, and is then not shown other pages. Or the measurements that do.
 
@@ -133,6 +138,7 @@ class PageStep(Step):
         return declared | {
             "columns": bounded | declared["columns"],
             "english_only": english_only if isinstance(english_only, bool) else list(english_only),
+            "limits": {rule.setting: limits_of(type(self), rule.setting) for rule in self.rules()},
             "rechecked": list(self.rechecked),
             "rewrites": self.rewrites,
         }

@@ -1,5 +1,6 @@
 """Score the pages, weigh them, and solve for the budget."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -50,7 +51,11 @@ class Select(SelectionSettings, CorpusStep):
         return self.enabled and bool(asked or weighted)
 
     def declaration(self) -> dict[str, Any]:
+        scorers = {
+            name: (inspect.getdoc(type(each)) or "").split("\n\n")[0] for name, each in self.scorers_in_use().items()
+        }
         declared = super().declaration()
+        declared["scorers"] = scorers
         if self.curriculum != "none":  # It would need its scorer.
             declared["reasons"]["not_drawn"]["undo"] += " .curriculum=none"
         if self.input_shares:
