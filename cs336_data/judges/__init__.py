@@ -58,7 +58,7 @@ JUDGES = {
     "recurrent": Judge(_recurrent, _DRAWS | _NETWORK | {"d_model": 48, "d_ff": 96, "num_layers": 1}, needs_torch=True),
     "transformer": Judge(
         _transformer,
-        _DRAWS | _NETWORK | {"d_model": 64, "d_ff": 128, "num_layers": 2, "num_heads": 2, "rope_theta": 10000.0},
+        _DRAWS | _NETWORK | {"d_model": 64, "d_ff": 128, "num_layers": 1, "num_heads": 2, "rope_theta": 10000.0},
         needs_torch=True,
     ),
 }
