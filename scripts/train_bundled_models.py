@@ -1,9 +1,8 @@
-"""Retrain the bundled models from their data, and print their held-out figures. docs/models.md describes the data."""
+"""Retrain the language and quality models, and print their held-out figures. docs/models.md describes the data."""
 
 import argparse
 import json
 import lzma
-import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -12,17 +11,15 @@ from typing import Any
 import numpy as np
 
 from cs336_data import pii
-from cs336_data.classifier import Classifier, Hyperparameters, load_classifier, train_classifier
+from cs336_data.classifier import Hyperparameters, load_classifier, train_classifier
 from cs336_data.classifier.evaluation import evaluate, held_out
 from cs336_data.classifier.passages import passages
 from cs336_data.classifier.training_set import TrainingSet, split, train_and_evaluate
-from cs336_data.core.assets import BUNDLED, FASTTEXT_ROLES
+from cs336_data.core.assets import BUNDLED
 from cs336_data.core.atomic import atomic_path
-from cs336_data.core.kernels import Mask
 from cs336_data.langid import header_codes
 from cs336_data.quality import GOOD, ORDINARY
 from cs336_data.text import Texts
-from cs336_data.toxicity import PASSAGE_BYTES
 
 LANGUAGE = Hyperparameters(
     dimensions=16,
@@ -33,13 +30,7 @@ LANGUAGE = Hyperparameters(
     min_count=20,
     keep_rows=130_000,
 )
-HARM = Hyperparameters(dimensions=4, epochs=10, learning_rate=0.15, character_ngrams=(3, 5), min_count=5)
 QUALITY = Hyperparameters(dimensions=4, epochs=5, learning_rate=0.5, min_count=5)
-
-# The toxic comments dwell on American politics. Left in, these words would make the news look toxic.
-TOPICS = re.compile(
-    r"\b(trump|biden|obama|clinton|hillary|joe|donald|democrat|republican|president|racis[mt])\w*", re.I
-)
 
 BLANKS = dict.fromkeys(pii.KINDS, " ")
 COMMON = "ar cs de el en es fa fr hi hu id it ja ko nl pl pt ro ru sv th tr uk vi zh"
@@ -103,46 +94,6 @@ def prose(data: Path) -> TrainingSet:
     return examples
 
 
-def held_out_comments(rows: list[dict[str, Any]]) -> Mask:
-    return held_out(texts_of(rows), share=0.25) & np.array([row["source"] == "jigsaw" for row in rows])
-
-
-def harmless_pages(data: Path) -> Texts:
-    """Ordinary pages to learn from. Half are left out, for calibrating the page rules."""
-    pages = Texts.of(text for group in prose(data).by_label().values() for text in group)
-    return pages.take(~held_out(pages, share=0.5))
-
-
-def train_harm(role: str, data: Path, out: Path, *, refit: bool) -> None:
-    """Measure a model trained without a quarter of the Jigsaw rows. Positives are scarce, so then train on all."""
-    rows = rows_of(data, "toxicity")
-    comments, held = pii.mask(Texts.of(TOPICS.sub("", row["text"]) for row in rows)).texts, held_out_comments(rows)
-    toxic, obscene, sexual = (np.array([row.get(name, -1) for row in rows]) for name in ("toxic", "obscene", "sexual"))
-    # Few rows were rated for obscenity. For the others, the toxicity rating stands in.
-    truth = toxic if role == "toxic" else np.select([obscene >= 0, sexual >= 0], [obscene, sexual], toxic)
-    names = np.array([f"non-{role}", role])
-
-    def fit(allowed: Mask, web: list[str]) -> Classifier:
-        chosen = allowed & (truth >= 0)
-        labels = [*names[truth[chosen]], *[names[0]] * len(web)]
-        return train_classifier(comments.take(chosen).strings() + web, labels, out, hyperparameters=HARM)
-
-    # Web passages show that ordinary prose is harmless, above all those a first model suspects on a calm page.
-    pages = harmless_pages(data)
-    web = some_passages(pages, about=3000, size=PASSAGE_BYTES)
-    # In the comments, rows of marks come from vandals. On the web they are dividers and blanks in forms.
-    rulers = [mark * width for mark in "_*-=~#!." for width in (6, 12, 25, 50, 80)]
-    web += rulers + [f"{text[:40]} {ruler}" for ruler, text in zip(rulers * 2, web, strict=False)]
-    first, (pieces, offsets) = fit(~held, web), passages(pages, size=PASSAGE_BYTES)
-    calm = np.repeat(first.probability(pages, role) < 0.1, np.diff(offsets))
-    web += some_passages(pieces.take(calm & (first.probability(pieces, role) > 0.3)), about=400, size=PASSAGE_BYTES)
-
-    result = evaluate(fit(~held, web), texts_of(rows).take(held), names[truth[held]], label=role)
-    print(f"{role}: {result.texts:,} Jigsaw rows, AUC {result.auc:.3f}, F1 {result.f1:.3f}")
-    if refit:
-        fit(np.ones_like(held), web)
-
-
 def train_quality(data: Path, out: Path) -> None:
     examples = prose(data)
     trained = train_and_evaluate(examples, out, label=GOOD, hyperparameters=QUALITY)
@@ -160,21 +111,16 @@ def train_quality(data: Path, out: Path) -> None:
 
 
 def main() -> None:
+    trainers = {"language": train_language, "quality": train_quality}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds labelled/ and crawl/")
     parser.add_argument("--out", type=Path, default=BUNDLED, help="default: the package's own models")
-    parser.add_argument("--only", action="append", choices=FASTTEXT_ROLES, help="train just this model; repeatable")
-    parser.add_argument("--no-refit", action="store_true", help="keep the harm models that were measured")
+    parser.add_argument("--only", action="append", choices=trainers, help="train just this model; repeatable")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for role in arguments.only or FASTTEXT_ROLES:
+        for role in arguments.only or trainers:
             draft = Path(folder) / f"{role}.ftz"
-            if role == "language":
-                train_language(arguments.data, draft)
-            elif role == "quality":
-                train_quality(arguments.data, draft)
-            else:
-                train_harm(role, arguments.data, draft, refit=not arguments.no_refit)
+            trainers[role](arguments.data, draft)
             with atomic_path(arguments.out / draft.name) as temporary:
                 shutil.copyfile(draft, temporary)
 

@@ -1,9 +1,13 @@
-"""Retrain the word models of the harm and spam steps. docs/models.md describes the data."""
+"""Retrain the word models of the harm and spam steps. docs/models.md describes the data.
+
+Run train_passage_models.py first: the adult model's file also says which words those models react to.
+"""
 
 import argparse
 import gzip
 import json
 import lzma
+import tomllib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,9 +16,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from cs336_data import spam
+from cs336_data.classifier import load_classifier
 from cs336_data.classifier.word_model import ALL_WORDS, UNKNOWN, WordModel, stems_of
 from cs336_data.core.assets import BUNDLED
 from cs336_data.core.atomic import atomic_path
@@ -24,8 +30,11 @@ from cs336_data.urls import domain_of
 
 Arrays = dict[str, NDArray[Any]]
 
+WORDS = tomllib.loads(Path(__file__).with_name("harm_words.toml").read_text())
 FOLDS, TEST = 4, -1
 STEMS = 40_000
+CALM = "We went down to the river after lunch and looked at the boats until it was time to go home"
+LUKEWARM = 0.4
 PAIR_PAGES = 3
 UNLABELLED_WEIGHT = 0.3  # Some of those pages are spam after all.
 
@@ -39,7 +48,7 @@ class Rows:
     """The labeller's confidence where it gave that label, else 0. Likewise `spam`."""
     spam: Floats
     fold: Ints
-    """By site. A quarter of the sites are `TEST`, and have no say in any choice."""
+    """By site. A quarter of the sites are `TEST`, and have no say in any choice. `FOLDS` is always trained on."""
 
 
 def read_rows(path: Path) -> list[dict[str, Any]]:
@@ -51,16 +60,19 @@ def page_rows(data: Path) -> Rows:
     """The labelled pages, and other kinds of text that are taken to be neither adult nor spam."""
     names = ("web/labelled", "web/more", "labelled/quality-positives", "labelled/main-text")
     rows = [row | {"source": Path(name).name} for name in names for row in read_rows(data / f"{name}.jsonl.xz")]
+    rows += [{"text": text, "source": "synthetic"} for text in WORDS["frank_pages"]]
     texts, urls = [row.get("main_text", row["text"]) for row in rows], [row.get("url") or "" for row in rows]
     sites = Texts.of(domain_of(url) or text for url, text in zip(urls, texts, strict=True))
     draws = seeded(sites.hashes(), 0) / 2.0**64
+    folds = np.where(draws < 0.25, TEST, (draws - 0.25) / 0.75 * FOLDS).astype(np.int64)
+    folds[-len(WORDS["frank_pages"]) :] = FOLDS
     return Rows(
         texts,
         urls,
         np.array([row["source"] for row in rows]),
         np.array([row["topic_confidence"] if row.get("topic") == "Adult" else 0 for row in rows]),
         np.array([row["format_confidence"] if row.get("format") == "Spam / Ads" else 0 for row in rows]),
-        np.where(draws < 0.25, TEST, (draws - 0.25) / 0.75 * FOLDS).astype(np.int64),
+        folds,
     )
 
 
@@ -72,21 +84,24 @@ def pages_with(keys: NDArray[Any], offsets: Ints, size: int) -> Ints:
 
 
 class Training:
-    def __init__(self, data: Path, *, refit: bool) -> None:
-        self.rows = page_rows(data)
+    def __init__(self, data: Path, out: Path, *, refit: bool) -> None:
+        self.rows, self.out = page_rows(data), out
         self.allowed = (self.rows.fold != TEST) | refit
         self.texts = Texts.of(self.rows.texts)
+        comments = [row["text"] for row in read_rows(data / "labelled" / "toxicity.jsonl.xz") if row.get("toxic")]
+        self.vocabulary_texts = Texts.of(self.rows.texts + 3 * comments)  # Web pages lack many insults.
         self.vocabulary = self._vocabulary()
         self.words = self.vocabulary.look_up(self.texts)
         self.bags = self.vocabulary.bags(self.words)
 
     def _vocabulary(self) -> WordModel:
         """The stems that most pages have, commonest first. No label is used."""
-        stems, which, counts = np.unique(stems_of(self.texts), return_inverse=True, return_counts=True)
-        pages = pages_with(which, np.append(self.texts.words.first, len(which)), len(stems))
+        texts = self.vocabulary_texts
+        stems, which, counts = np.unique(stems_of(texts), return_inverse=True, return_counts=True)
+        pages = pages_with(which, np.append(texts.words.first, len(which)), len(stems))
         chosen = np.argsort(-pages * (stems > 0), kind="stable")[:STEMS]
         chosen = chosen[np.argsort(-counts[chosen], kind="stable")]
-        idf = np.append([0, 3], np.log(len(self.texts) / pages[chosen]).clip(0.5)).astype(np.float16)
+        idf = np.append([0, 3], np.log(len(texts) / pages[chosen]).clip(0.5)).astype(np.float16)
         stems = np.append(np.arange(UNKNOWN + 1, dtype=np.uint64), stems[chosen])
         return WordModel({"stems": stems, "idf": idf, "weights": np.zeros_like(idf), "bias": np.zeros(())})
 
@@ -112,6 +127,7 @@ class Training:
         """Weights, and a bias at which cross-validation loses a share `loss` of the `others` among the labelled."""
         rows, labelled = self.rows, self.rows.source == "labelled"
         weights = np.where(confidence > 0, 10 * confidence**2, np.where(labelled, 1, UNLABELLED_WEIGHT))
+        weights[rows.source == "synthetic"] = 3
 
         def fitted(chosen: Mask) -> Any:
             learner = LogisticRegression(C=strength, solver="liblinear", dual=True, tol=0.05, random_state=0)
@@ -145,15 +161,39 @@ def train_spam(training: Training) -> Arrays:
     return training.arrays(for_words, bias - mean @ for_style) | extras
 
 
+def train_adult(training: Training) -> Arrays:
+    rows, words = training.rows, training.word_matrix
+    explicit = np.zeros(words.shape[1], np.float32)
+    explicit[training.vocabulary.look_up(Texts.of([WORDS["explicit"]])).ids] = 1
+    explicit[UNKNOWN] = 0
+    features = sparse.hstack([words, (words @ explicit)[:, None]], format="csr")
+    weights, bias = training.fit("adult", features, rows.adult, rows.adult == 0, strength=30, loss=0.0025)
+    return training.arrays(weights[:-1] + weights[-1] * explicit, bias) | {"heat": heat_of(training)}
+
+
+def heat_of(training: Training) -> Floats:
+    """For each stem, how far its worst common spelling raises the log odds of a calm passage under either model."""
+    texts, size = training.vocabulary_texts, len(training.vocabulary.stems)
+    _, first, counts = np.unique(texts.words.hashes, return_index=True, return_counts=True)
+    ids = training.vocabulary.look_up(texts, most=ALL_WORDS).ids
+    common = first[counts * 20 >= np.bincount(ids)[ids[first]]]
+    spellings = Texts(texts.data, texts.words.starts[common], texts.words.ends[common]).strings()
+    heat, probes = np.zeros(size), Texts.of(f"{CALM} {word}" for word in ["", *spellings])
+    for role in ("nsfw", "toxic"):
+        logits = logit(load_classifier(training.out / f"{role}.ftz").probability(probes, role).clip(1e-6, 1 - 1e-6))
+        np.maximum.at(heat, ids[common], logits[1:] - logits[0] - LUKEWARM)
+    return heat.astype(np.float32).round(1)
+
+
 def main() -> None:
-    trainers = {"spam": train_spam}
+    trainers = {"adult": train_adult, "spam": train_spam}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds web/ and labelled/")
     parser.add_argument("--out", type=Path, default=BUNDLED, help="default: the package's own models")
     parser.add_argument("--only", action="append", choices=trainers, help="train just this model; repeatable")
     parser.add_argument("--no-refit", action="store_true", help="leave out the sites that the benchmark tests on")
     arguments = parser.parse_args()
-    training = Training(arguments.data, refit=not arguments.no_refit)
+    training = Training(arguments.data, arguments.out, refit=not arguments.no_refit)
     for role in arguments.only or trainers:
         with atomic_path(arguments.out / f"{role}.npz") as temporary, temporary.open("wb") as file:
             np.savez_compressed(file, **trainers[role](training))

@@ -3,6 +3,7 @@
 import json
 import tarfile
 
+import pyarrow.parquet as pq
 import pytest
 
 from cs336_data import export_run, load_recipe, prune, run
@@ -72,7 +73,7 @@ def test_a_run_is_an_input_an_earlier_run_and_can_be_compared(old):
 
 
 def test_the_recipe_means_what_it_meant(old):
-    recipe = load_recipe(old / "run/recipe.toml", {"spam.enabled": False})
+    recipe = load_recipe(old / "run/recipe.toml")
     assert list(recipe.steps()) == [
         *("url", "language_header", "c4", "language", "gopher", "repetition", "bad_words", "harm", "quality", "digits"),
         *("pii", "decontaminate", "url_dedup", "near_dedup", "line_dedup", "select"),
@@ -81,6 +82,14 @@ def test_the_recipe_means_what_it_meant(old):
     # Two different texts at one URL both stay now.
     assert removed(result) == {"c4": 1, "gopher": 1, "digits": 1, "decontaminate": 1, "near_dedup": 1}
     assert set(decoded(old / "run/train.bin")) < set(decoded(result.train_bin))
+
+
+def test_harm_scores_with_the_models_that_the_recipe_pins(old):
+    again = run("pages.jsonl", "again", recipe=old / "run/recipe.toml", workers=1)
+    then, now = (pq.read_table(folder / "ledger").to_pylist() for folder in (old / "run", again.folder))
+    assert sorted(filter(None, (row["harm_score"] for row in now))) == pytest.approx(
+        sorted(filter(None, (row["harm_score"] for row in then)))
+    )
 
 
 def test_a_classifier_scores(old):

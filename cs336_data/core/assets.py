@@ -16,7 +16,7 @@ from cs336_data.core.atomic import atomic_path, private_temporary_folder
 from cs336_data.core.errors import DataError, UsageError
 
 FASTTEXT_ROLES = ("language", "nsfw", "toxic", "quality")
-ROLES = (*FASTTEXT_ROLES, "spam")
+ROLES = (*FASTTEXT_ROLES, "adult", "spam")
 BUNDLED = Path(__file__).parents[1] / "models"
 COURSE_FOLDERS = (Path("/data/classifiers"), Path("/data/paloma"), Path("/shared-data"))
 HUB = "https://huggingface.co"
@@ -151,8 +151,15 @@ def digest_of(path: Path) -> str:
     return digest
 
 
-def _bundled(role: str) -> Path:
-    return BUNDLED / f"{role}.{'ftz' if role in FASTTEXT_ROLES else 'npz'}"
+def _bundled(role: str, pinned_hash: str = "") -> Path:
+    """Today's model, or the earlier release's that a pin names, so that its runs can be repeated and audited."""
+    suffix = "ftz" if role in FASTTEXT_ROLES else "npz"
+    earlier = BUNDLED / "earlier" / f"{role}-{pinned_hash[:12]}.{suffix}"
+    return earlier if pinned_hash and earlier.is_file() else BUNDLED / f"{role}.{suffix}"
+
+
+def is_todays_bundled(role: str, reference: str) -> bool:
+    return pins.name_of(reference) == "bundled" and _bundled(role, pins.hash_of(reference)) == _bundled(role)
 
 
 def _auto(role: str) -> str:
@@ -167,7 +174,7 @@ def _resolve(role: str, reference: str) -> tuple[str, Path]:
     name = _auto(role) if name == "auto" else name
     if name in published and published[name].path.is_file():
         return name, published[name].path
-    path = _bundled(role) if name == "bundled" else Path(name).expanduser().absolute()
+    path = _bundled(role, pins.hash_of(reference)) if name == "bundled" else Path(name).expanduser().absolute()
     if path.is_file():
         return (name if name == "bundled" else str(path)), path
     if name in published:

@@ -8,11 +8,13 @@ from cs336_data.pipeline.recipe import Recipe
 from cs336_data.steps.base.step import Step
 from cs336_data.steps.custom.function import Function
 from cs336_data.steps.dedup.lines import LineDedup
+from cs336_data.steps.harm import Harm
 from cs336_data.steps.input import Input
 from cs336_data.steps.main_text import MainText
 
 AS_IN_FIRST_RELEASE: dict[str, dict[str, Any]] = {
     LineDedup.name: {"lines": "all"},
+    Harm.name: {"length_discount": 0, "max_adult": 1},
 }
 """By section, the settings added since, each with the value that does what the first release did."""
 GONE_SINCE_FIRST_RELEASE: dict[str, dict[str, str]] = {}

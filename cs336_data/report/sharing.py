@@ -35,9 +35,9 @@ def masked_urls(urls: Sequence[str]) -> list[str]:
 
 
 def are_harmful(texts: Sequence[str]) -> list[bool]:
-    """Whether any passage is flagged. Stricter than the filter, since a wrong fold costs only a click."""
-    harm = Harm.model_validate({"nsfw_model": "bundled", "toxic_model": "bundled"})
-    return (harm.measure(Pages.of(Texts.of(texts))).values["share"] > 0).tolist()
+    """Whether a text seems adult or has a flagged passage. Stricter than the step: a wrong fold costs only a click."""
+    values = Harm.model_validate({"toxic_threshold": 0.7}).measure(Pages.of(Texts.of(texts))).values
+    return ((values["share"] > 0) | (values["adult"] > 0.3)).tolist()
 
 
 def _without_credentials(versions: Versions, source: str) -> Versions:

@@ -1,63 +1,126 @@
-"""The step that removes obscene and toxic pages."""
+"""The step that removes adult and abusive pages."""
 
-from typing import Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
 from cs336_data.classifier import model_for
-from cs336_data.core.assets import is_stock, pin_model
+from cs336_data.classifier.word_model import ALL_WORDS, WordModel, sigmoid
+from cs336_data.core import pins
+from cs336_data.core.assets import is_stock, is_todays_bundled, pin_model
+from cs336_data.core.kernels import Floats
 from cs336_data.steps.base.page import Measured, Pages, PageStep, Values
-from cs336_data.toxicity import Detector, measure_harm
+from cs336_data.text import Texts
+from cs336_data.toxicity import HOT, Detector, ScoredPassages, adult_model, peak_heat, score_passages
+
+Threshold = Literal["auto"] | Annotated[float, Field(gt=0, lt=1)]
+
+BUNDLED_THRESHOLDS = {"nsfw": 0.55, "toxic": 0.9}
+# Dolma's own 0.4 is for cutting sentences, and here would lose good pages.
+OTHER_THRESHOLDS = {"nsfw": 0.85, "toxic": 0.9}
+LONG_PAGE_BYTES = 3000
+ADULT_IN_SCORE = 0.52  # Puts the default `max_adult` at the default `max_run`.
 
 
 class Harm(PageStep):
-    """Score passages with an NSFW and a toxicity model. One flagged passage is not enough to remove a long page."""
+    """Score each page for adult content, and its passages for obscenity and abuse. One bad passage is not enough to
+    remove a long page."""
 
     name = "harm"
     columns = {
-        "score": "The higher of the run and the share.",
+        "score": "The highest of the run, the share and about half of the adult score.",
         "nsfw_share": "The share of its text that the NSFW model flags.",
         "toxic_share": "The share of its text that the toxicity model flags.",
     }
     unsavoury = True
 
-    nsfw_model: str = "auto"
-    """`auto` (Dolma's once fetched, else the bundled model), `bundled`, `dolma-nsfw` or a path."""
-    toxic_model: str = "auto"
-    """`auto`, `bundled`, `dolma-hatespeech` or a path."""
-    nsfw_threshold: float = Field(default=0.85, gt=0, lt=1)
-    """The probability that flags a passage. Dolma's 0.4 is for cutting sentences, and here loses good pages."""
-    toxic_threshold: float = Field(default=0.9, gt=0, lt=1)
-    """The same for the toxicity model."""
+    nsfw_model: str = "bundled"
+    """`bundled`, `dolma-nsfw` or a path. `auto` is the bundled model too, whatever has been fetched."""
+    toxic_model: str = "bundled"
+    """`bundled`, `dolma-hatespeech` or a path."""
+    adult_model: str = "bundled"
+    """`bundled`, or a file from scripts/train_page_models.py."""
+    nsfw_threshold: Threshold = "auto"
+    """The probability that flags a passage. `auto` is 0.55 for the bundled model, and a guess of 0.85 for others."""
+    toxic_threshold: Threshold = "auto"
+    """The same for the toxicity model. `auto` is 0.9."""
+    length_discount: float = Field(default=0.2, ge=0, le=1)
+    """A long page has more chances of a bad run, so beyond 3,000 bytes the run falls as this power of the length."""
     max_run: float = Field(default=0.26, ge=0, le=1)
     """The mean score of the worst five passages in a row, on a scale that puts each model's threshold at 0.5.
     A page with a flagged passage is also measured as it was before cleaning, and the higher score counts."""
     max_share: float = Field(default=0.3, ge=0, le=1)
     """The share of the page's text that lies in flagged passages."""
+    max_adult: float = Field(default=0.5, ge=0, le=1)
+    """How much its words are those of pornography and the sex trade, from 0 to 1. At 1 it has no say in `score`."""
 
-    def english_only(self) -> bool:
-        return is_stock(self.nsfw_model) and is_stock(self.toxic_model)
+    def english_only(self) -> bool | tuple[str, ...]:
+        if is_stock(self.nsfw_model) and is_stock(self.toxic_model) and is_stock(self.adult_model):
+            return True
+        return ("adult",) if is_stock(self.adult_model) else False
 
     def measure(self, pages: Pages) -> Measured:
-        harm = measure_harm(pages.texts, self._detectors())
-        if pages.raw is not None:
+        model, texts = adult_model(self.adult_model), pages.texts
+        words = model.look_up(texts, most=ALL_WORDS)
+        suspect = peak_heat(words, model) >= HOT if self._screen() else np.ones(len(texts), np.bool_)
+        scored = self._scored(texts.take(suspect))
+        values: Values = {name: np.zeros(len(texts)) for name in ("run", "share", "nsfw_share", "toxic_share")}
+        values["run"][suspect] = scored.worst_runs() * self._discounts(texts)[suspect]
+        values["share"][suspect] = scored.flagged_shares(scored.scores)
+        for label, scores in scored.by_label.items():
+            values[f"{label}_share"][suspect] = scored.flagged_shares(scores)
+        if pages.raw is not None and (flagged := values["share"] > 0).any():
             # Cleaning deletes most of an abusive thread and leaves a few of its lines, which then look like a stray.
-            suspect = harm.share > 0
-            as_read = measure_harm(pages.raw.take(suspect), self._detectors())
-            harm.run[suspect] = np.maximum(harm.run[suspect], as_read.run)
-        values: Values = {"run": harm.run, "share": harm.share, "score": np.maximum(harm.run, harm.share)}
-        return Measured(values | {f"{label}_share": share for label, share in harm.share_by_label.items()})
+            as_read = self._scored(pages.raw.take(flagged)).worst_runs() * self._discounts(texts)[flagged]
+            values["run"][flagged] = np.maximum(values["run"][flagged], as_read)
+        values["adult"] = sigmoid(model.logits(model.bags(words)))
+        adult = values["adult"] * (ADULT_IN_SCORE if self.max_adult < 1 else 0)
+        score = np.maximum.reduce([values["run"], values["share"], adult])
+        return Measured(values | {"score": score})
+
+    def evidence(self, text: str) -> list[str]:
+        """What counts against a page: the telling words of an adult one, then its five worst passages, in order."""
+        is_adult = self.measure(Pages.of(Texts.of([text]))).values["adult"][0] > self.max_adult
+        scored = self._scored(Texts.of([text]))
+        worst = np.sort(np.argsort(-scored.scores, kind="stable")[:5])
+        passages = scored.texts.take(worst[scored.scores[worst] >= min(self.max_run, 0.5)]).strip().strings()
+        return (adult_model(self.adult_model).telling_words(text) if is_adult else []) + passages
 
     def pinned(self) -> Self:
-        models = {"nsfw_model": pin_model("nsfw", self.nsfw_model), "toxic_model": pin_model("toxic", self.toxic_model)}
+        models = {f"{role}_model": pin_model(role, self._model(role)) for role in ("nsfw", "toxic", "adult")}
         pinned = self.model_copy(update=models)
+        adult_model(pinned.adult_model)
         for detector in pinned._detectors():
             detector.classifier.column(detector.label)
         return pinned
 
+    def _model(self, role: str) -> str:
+        """Fetching a published model must not switch a run to thresholds that nobody measured."""
+        reference: str = getattr(self, f"{role}_model")
+        return reference.replace("auto", "bundled", 1) if pins.name_of(reference) == "auto" else reference
+
+    def _is_bundled(self, role: str) -> bool:
+        return is_todays_bundled(role, self._model(role))
+
     def _detectors(self) -> list[Detector]:
-        return [
-            Detector(model_for("nsfw", self.nsfw_model), "nsfw", self.nsfw_threshold),
-            Detector(model_for("toxic", self.toxic_model), "toxic", self.toxic_threshold),
-        ]
+        detectors = []
+        for role, threshold in (("nsfw", self.nsfw_threshold), ("toxic", self.toxic_threshold)):
+            usual = (BUNDLED_THRESHOLDS if self._is_bundled(role) else OTHER_THRESHOLDS)[role]
+            classifier = model_for(role, self._model(role))
+            detectors.append(Detector(classifier, role, usual if threshold == "auto" else threshold))
+        return detectors
+
+    def _screen(self) -> WordModel | None:
+        """It knows what the bundled models flag at their usual thresholds, and would hide what others find."""
+        suits = all(
+            self._is_bundled(each.label) and each.threshold >= BUNDLED_THRESHOLDS[each.label]
+            for each in self._detectors()
+        )
+        return adult_model(self.adult_model) if suits else None
+
+    def _scored(self, texts: Texts) -> ScoredPassages:
+        return score_passages(texts, self._detectors(), self._screen())
+
+    def _discounts(self, texts: Texts) -> Floats:
+        return (texts.sizes / LONG_PAGE_BYTES).clip(1) ** -self.length_discount
