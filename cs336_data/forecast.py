@@ -17,6 +17,7 @@ from cs336_data.engine.pool import InProcess, available_cpus
 from cs336_data.engine.tasks import Progress
 from cs336_data.formats import Source, find_sources
 from cs336_data.job import Location, run
+from cs336_data.pipeline import filter as filtering
 from cs336_data.pipeline.folder import bytes_in
 from cs336_data.pipeline.ledger import connect
 from cs336_data.pipeline.recipe import Recipe
@@ -117,13 +118,17 @@ def forecast(
         cpu = {name: stage["cpu_seconds"] * growth[name] for name, stage in stages.items()}
         alone = {name: stages[name]["seconds"] * growth[name] for name in stages.keys() & {*limits, *on_one_device}}
         shared = sum(seconds for name, seconds in cpu.items() if name not in alone)
+        busy = min(workers, max(count, stages[filtering.STAGE]["tasks"] * times))  # A large file is several tasks.
         not_grown = sum(size * (times - growth[name]) for name, size in stored.items())
         return Estimate(
             files=count,
             pages=round(summary["documents_in"] * times),
             tokens=round(pool_tokens * times),
             cpu_seconds=round(once + sum(cpu.values()), 1),
-            wall_seconds=round(once + sum(alone.values()) + shared / min(workers, count), 1),
+            wall_seconds=round(
+                once + sum(alone.values()) + shared / busy,
+                1,
+            ),
             memory_bytes=max(peak, min(round(peak * times), LARGEST_TASK_BYTES)),
             # Writing train.bin takes a second copy for a while.
             disk_bytes=round((whole + train_bin) * times - not_grown),

@@ -74,23 +74,45 @@ class Damage:
     count: int = 0
     end_lost: bool = False
     """The decompressed data stops before the file's real end."""
+    overran: bool = False
+    """A member or a record may go on past the end of what was read."""
     garbled: bool = False
     """Data that was already handed on has failed its checksum."""
+    last: str = ""
+    """The fault that ended the reading."""
+    number: int = 0
+    """Of the line or record that `first` names with a #."""
+    passed: int = 0
+    """The lines or records that were read."""
 
-    def note(self, cause: str) -> None:
-        self.first = self.first or cause
+    def note(self, cause: str, number: int = 0) -> None:
+        if not self.count:
+            self.first, self.number = cause, number
         self.count += 1
 
     def error(self, cause: str) -> DamagedInput:
-        """For a fault that ends the reading. An earlier one is its likely cause, so that comes first."""
-        return self._exception(f"{self.first}; then {cause}" if self.first else cause)
+        """For a fault that ends the reading."""
+        self.last = cause
+        return self._exception()
 
     def raise_if_any(self) -> None:
         if self.count:
-            more = f" (the first of {self.count:,} faults)" if self.count > 1 else ""
-            raise self._exception(self.first + more)
+            raise self._exception()
 
-    def _exception(self, cause: str) -> DamagedInput:
-        if self.garbled:
-            return GarbledInput(f"{self.location}: {cause}. Any of its pages may be garbled: fetch it again")
-        return DamagedInput(f"{self.location}: {cause}")
+    def extend(self, later: "Damage") -> None:
+        """Add the faults of the file's next part."""
+        if not self.count:
+            self.first, self.number = later.first, later.number and self.passed + later.number
+        self.count, self.passed = self.count + later.count, self.passed + later.passed
+        self.garbled, self.last = self.garbled or later.garbled, later.last
+
+    def describe(self) -> str:
+        cause = self.first.replace("#", str(self.number), 1) if self.number else self.first
+        if self.last:  # An earlier fault is its likely cause, so that comes first.
+            cause = f"{cause}; then {self.last}" if cause else self.last
+        elif self.count > 1:
+            cause += f" (the first of {self.count:,} faults)"
+        return f"{cause}. Any of its pages may be garbled: fetch it again" if self.garbled else cause
+
+    def _exception(self) -> DamagedInput:
+        return (GarbledInput if self.garbled else DamagedInput)(f"{self.location}: {self.describe()}")

@@ -21,7 +21,16 @@ TEXT_TYPES = (*STRING_TYPES, "binary", "large_binary", "binary_view", "null")
 FAULTS = (pa.ArrowException, OSError, ValueError, OverflowError, TypeError)
 
 
-def parquet_pages(file: BinaryIO, options: ReadOptions, damage: Damage) -> Iterator[Page]:
+def count_row_groups(file: BinaryIO) -> int:
+    """0 if the file is damaged, which reading it will report."""
+    try:
+        return pq.ParquetFile(file).num_row_groups
+    except FAULTS:
+        return 0
+
+
+def parquet_pages(file: BinaryIO, options: ReadOptions, damage: Damage, chosen: slice = slice(None)) -> Iterator[Page]:
+    """The pages of the `chosen` row groups."""
     try:
         table = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
         types = {column.name: column.type for column in table.schema_arrow}
@@ -39,7 +48,7 @@ def parquet_pages(file: BinaryIO, options: ReadOptions, damage: Damage) -> Itera
     if text_field and table.schema_arrow.names.count(text_field) > 1:
         raise damage.error(f"two columns have the name {text_field!r}")
     count, limit = 0, MAX_TEXT_BYTES if from_run else options.max_row_mib << 20
-    for group, entry in enumerate(groups):
+    for group, entry in list(enumerate(groups))[chosen]:
         try:
             for batch in _batches(table, group, largest_block(file, entry)):
                 for page in _pages(batch, count, text_field, from_run, limit):

@@ -1,15 +1,19 @@
 """Tell what a file holds, by its content before its name, and hand it to that format's reader."""
 
 import codecs
+import os
 import re
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import BinaryIO
 
+from cs336_data.core.errors import DamagedInput
 from cs336_data.core.places import is_url
 from cs336_data.formats.decoding import BYTE_ORDER_MARKS, not_utf8, text_pages, without_mark
 from cs336_data.formats.pages import DEFAULT_OPTIONS, MAX_PAGE_BYTES, Damage, Page, ReadOptions
+from cs336_data.formats.parts import START, Cut, Part, part_chunks, stream_cuts
 from cs336_data.formats.responses import BINARY_START, html_text, looks_like_html
 from cs336_data.formats.streams import chunks_of, is_http, open_binary, peek
 from cs336_data.formats.warc import Record, records_of, warc_pages
@@ -34,19 +38,31 @@ def read_pages(location: str, options: ReadOptions = DEFAULT_OPTIONS) -> Iterato
 
     If the file is damaged, `DamagedInput` follows the last page. Other errors, such as the network's, are not damage.
     """
-    location = str(location)
-    damage = Damage(location)
-    with open_binary(location) as file:
+    return read_part(None, options, Damage(str(location)))
+
+
+def read_part(part: Part | None, options: ReadOptions, damage: Damage) -> Iterator[Page]:
+    """The same for a part of the file `damage.location`, or for all of it. Its pages count from 0."""
+    with open_binary(location := damage.location) as file:
         if options.whole_files and not COLLECTION.search(location.partition("?")[0] if is_http(location) else location):
-            yield whole_file(file, location)
+            if not part:  # No part of such a file holds a page.
+                yield whole_file(file, location)
             return
-        kind, chunks = _identify(file, damage)
+        if part:
+            kind, chunks = part.kind, part_chunks(file, part, damage)
+            chunks = without_mark(chunks) if part.start == START and kind != "Parquet" else chunks
+        else:
+            kind, chunks = _identify(file, damage)
         if kind == "WARC":
             yield from warc_pages(chunks, options, damage)
         elif kind == "JSON Lines":
             from cs336_data.formats.rows import jsonl_pages
 
             yield from jsonl_pages(chunks, options, damage)
+        elif kind == "Parquet" and part:
+            from cs336_data.formats.parquet import parquet_pages
+
+            yield from parquet_pages(file, options, damage, slice(part.start.at, part.end and part.end.at))
         elif kind == "Parquet":
             yield from _parquet_pages(file, chunks, options, damage)
         elif kind == "HTML":
@@ -54,6 +70,20 @@ def read_pages(location: str, options: ReadOptions = DEFAULT_OPTIONS) -> Iterato
         elif kind == "text":
             yield from text_pages(chunks, damage)
     damage.raise_if_any()
+
+
+def find_cuts(location: str, parts: int) -> tuple[str, list[Cut]]:
+    """A local file's format, and where it can be cut into at most so many parts of like size."""
+    with open_binary(location) as file, suppress(DamagedInput):
+        kind, _ = _identify(file, Damage(location))
+        if kind != "Parquet":
+            size = file.seek(0, os.SEEK_END)
+            return kind, stream_cuts(file, kind, [size * (part + 1) // parts for part in range(parts)])
+        from cs336_data.formats.parquet import count_row_groups
+
+        groups = count_row_groups(file)
+        return kind, [Cut(group) for group in sorted({groups * part // parts for part in range(parts)} - {0})]
+    return "", []
 
 
 def read_records(location: str) -> Iterator[Record]:

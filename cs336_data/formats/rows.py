@@ -54,7 +54,7 @@ def _json(value: Any) -> bytes:
 
 
 def jsonl_pages(chunks: Iterator[bytes], options: ReadOptions, damage: Damage) -> Iterator[Page]:
-    count, last_good = 0, 0
+    count, last_good, line_number = 0, 0, 0
     for line_number, (line, _) in enumerate(split_at(b"\n", chunks, options.max_row_mib << 20, damage), 1):
         if line_number - last_good > MAX_BROKEN_IN_A_ROW:
             raise damage.error(f"{MAX_BROKEN_IN_A_ROW:,} lines in a row hold no page, so the rest was not read")
@@ -66,10 +66,11 @@ def jsonl_pages(chunks: Iterator[bytes], options: ReadOptions, damage: Damage) -
             try:
                 page = _page_of_line(count, line, options)
             except (ValueError, RecursionError) as error:
-                damage.note(f"line {line_number} {error if isinstance(error, ValueError) else 'is nested too deeply'}")
+                damage.note(f"line # {error if isinstance(error, ValueError) else 'is nested too deeply'}", line_number)
                 continue
         yield page
         count, last_good = count + 1, line_number
+    damage.passed = line_number
 
 
 def _page_of_line(number: int, line: bytes, options: ReadOptions) -> Page:

@@ -164,6 +164,7 @@ def decompress(blocks: Iterator[bytes], codec: Codec, damage: Damage) -> Iterato
                 fed.append(block)
             else:
                 fault = f"the file is cut short: its {codec.name} data has no end"
+                damage.overran = True
                 break
         if fault and not in_hole:
             damage.note(fault)

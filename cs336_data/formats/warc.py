@@ -57,6 +57,11 @@ class Record(NamedTuple):
 def records_of(chunks: Iterator[bytes], damage: Damage) -> Iterator[Record]:
     """The whole records of a stream. After a fault, reading goes on at the next one."""
     buffer, count, standard_ends = Buffer(chunks, damage), 0, True
+
+    def note(cause: str) -> None:
+        damage.note(cause, count)
+        damage.overran |= buffer.ended
+
     while buffer.at < len(buffer.data) or buffer.fill(1):
         if buffer.data[buffer.at] in b"\r\n":
             buffer.at = BLANK_LINES.match(buffer.data, buffer.at).end()  # type: ignore[union-attr]
@@ -66,7 +71,7 @@ def records_of(chunks: Iterator[bytes], damage: Damage) -> Iterator[Record]:
         if header is None or header[6] is None:
             header = _header_across_chunks(buffer)
         if header is None or header[5] is None or header[6] is None:
-            damage.note(f"record {count} {_skip_bad_header(buffer, header)}")
+            note(f"record # {_skip_bad_header(buffer, header)}")
             continue
         head, kind, url, languages, digits, blank_line = header.groups(b"")
         head, size, buffer.at = head.rstrip(b"\r"), int(digits), header.end()
@@ -81,14 +86,15 @@ def records_of(chunks: Iterator[bytes], damage: Damage) -> Iterator[Record]:
             buffer.at += size
             # If the file's other records end as they should, a last one that does not was cut.
             if standard_ends and b"\r" in blank_line and not buffer.fill(len(END)):
-                damage.note(f"the file is cut short after record {count}")
+                note("the file is cut short after record #")
             standard_ends = False
         if whole:
             yield Record(kind.decode().lower(), _address(url), languages.decode("latin-1").strip(), head, body)
         else:
             buffer.skip_to(START)
             cause = "has a wrong Content-Length" if buffer.fill(1) else "is cut short, or its Content-Length is wrong"
-            damage.note(f"record {count} {cause}")
+            note(f"record # {cause}")
+    damage.passed = count
 
 
 def _header_across_chunks(buffer: Buffer) -> re.Match[bytes] | None:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from cs336_data.core.errors import DamagedInput
+from cs336_data.core.places import is_url
 from cs336_data.formats import Page, ReadOptions, Source, read_pages
 from cs336_data.formats.batches import until_damage
 from cs336_data.formats.generated import GENERATED_BY, generator_of
 from cs336_data.formats.sources import short_names
-from cs336_data.formats.streams import is_url
 from cs336_data.generation.journal import Generated, Row
 from cs336_data.generation.template import Template
 

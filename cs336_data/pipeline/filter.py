@@ -1,26 +1,31 @@
-"""The filter stage: one task reads one input, runs the page steps batch by batch, and writes its shards and sample."""
+"""The filter stage: a task reads an input or a part of one, runs the page steps, and writes its shards and sample."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, dataclass
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from cs336_data.core.errors import DamagedInput, GarbledInput
-from cs336_data.core.kernels import Hashes, mix
+from cs336_data.core.errors import DamagedInput
+from cs336_data.core.kernels import Hashes
 from cs336_data.core.locks import one_of
 from cs336_data.engine.fresh_process import runner_for
 from cs336_data.engine.tasks import Crashed, Done, Runner
-from cs336_data.formats import Page, ReadOptions, Source, read_pages
-from cs336_data.formats.batches import batches_of, until_damage
+from cs336_data.formats import Page, ReadOptions, Source
+from cs336_data.formats.batches import batches_of
+from cs336_data.formats.pages import Damage
+from cs336_data.formats.parts import Part
+from cs336_data.formats.reading import read_part
 from cs336_data.formats.sources import COMMON_CRAWL, MAX_CONNECTIONS
 from cs336_data.pipeline.batches import Batch
 from cs336_data.pipeline.layers import AS_READ
 from cs336_data.pipeline.sample import SAMPLE_FILE, Sampler
 from cs336_data.pipeline.shard_writer import ShardWriter, shards_of
+from cs336_data.pipeline.splitting import Outcomes, ids_of, in_parts, renumbered, with_numbers
 from cs336_data.steps.base.page import PageStep
 from cs336_data.steps.base.shard import METADATA, RAW, TEXT, Shard
 from cs336_data.steps.base.sieve import Verdicts, places_of
@@ -43,7 +48,7 @@ class Filtering:
 class Filtered:
     shards: list[Shard]
     tasks: dict[int, Done]
-    """Of each input that had pages, by the number of its first shard."""
+    """Of each input or part that had pages, by the number of its first shard."""
     damaged: list[dict[str, Any]]
     complete: bool
     """False if an input crashed its worker, which a later run should try again."""
@@ -51,30 +56,46 @@ class Filtered:
 
 def filter_inputs(runner: Runner, sources: Sequence[Source], filtering: Filtering) -> Filtered:
     with runner_for(runner, needs_torch=any(step.uses_torch for step in filtering.steps.values())) as chosen:
-        outcomes = chosen.attempt(STAGE, _filter_input, [(source, filtering) for source in sources])
-    filtered = Filtered([], {}, [], all(isinstance(outcome, Done) for outcome in outcomes))
-    for source, outcome in zip(sources, outcomes, strict=True):
-        if isinstance(outcome, Crashed):
-            filtered.damaged.append({"file": source.location, "cause": f"left out: {outcome.cause}"})
-            continue
-        if damage := outcome.result["damage"].removeprefix(source.location).lstrip(":, "):
-            filtered.damaged.append({"file": source.location, "cause": damage})
-        if shards := shards_of(outcome, len(filtered.shards), source.location):
-            filtered.tasks[shards[0].number] = outcome
-            filtered.shards.extend(shards)
+        outcomes = in_parts(
+            runner, sources, lambda parts: chosen.attempt(STAGE, _filter_input, [(*each, filtering) for each in parts])
+        )
+    damaged, parts = [], list[tuple[Source, Done, int]]()
+    for source in sources:
+        usable, cause = _usable(outcomes[source])
+        if cause:
+            damaged.append({"file": source.location, "cause": cause})
+        firsts = accumulate((done.result["pages"] for done in usable), initial=0)
+        parts += [(source, done, first) for done, first in zip(usable, firsts, strict=False)]
+    numbers = renumbered(runner, [(source, done, first) for source, done, first in parts if first])
+    filtered = Filtered([], {}, damaged, all(isinstance(each, Done) for each in chain(*outcomes.values())))
+    for source, done, first in parts:
+        if shards := shards_of(done, len(filtered.shards), source.location):
+            filtered.tasks[shards[0].number] = numbers.get(done.folder, done)
+            filtered.shards.extend(with_numbers(shard, numbers[done.folder]) if first else shard for shard in shards)
     return filtered
 
 
-def _filter_input(folder: Path, source: Source, filtering: Filtering) -> dict[str, Any]:
-    writer, sampler, damage = ShardWriter(folder), Sampler(filtering.sample_pages), list[DamagedInput]()
-    for pages in batches_of(until_damage(_read_in_turn(source, filtering.options, folder.parent), damage)):
-        batch = Batch(pages)
-        ids = mix(batch.records.astype(np.uint64) + np.uint64(source.fingerprint))
+def _usable(parts: Outcomes) -> tuple[list[Done], str]:
+    """Those of an input's parts whose pages count, and what is wrong with the input."""
+    damage, usable = Damage(""), []
+    for part in parts:
+        if isinstance(part, Crashed):  # Without its pages, the later ones have no numbers.
+            return [], f"left out: {part.cause}"
+        damage.extend(Damage(**part.result["damage"]))
+        usable.append(part)
+        if damage.last:
+            break
+    return ([], f"{damage.describe()}. All of it is left out") if damage.garbled else (usable, damage.describe())
+
+
+def _filter_input(folder: Path, source: Source, part: Part | None, filtering: Filtering) -> dict[str, Any]:
+    writer, sampler, damage, count = ShardWriter(folder), Sampler(filtering.sample_pages), Damage(source.location), 0
+    for pages in batches_of(_read_in_turn(part, filtering.options, damage, folder.parent)):
+        batch, count = Batch(pages), count + len(pages)
+        ids = ids_of(batch.records, source)
         sampler.offer(batch, ids, _add_batch(writer, batch, ids, filtering))
-    if damage and isinstance(damage[0], GarbledInput):
-        return {"sizes": [], "damage": f"{damage[0]}. All of it is left out"}
     sample = sampler.write(folder / SAMPLE_FILE, filtering.steps)
-    return writer.finish() | {"sample_schema": sample, "damage": "".join(map(str, damage))}
+    return writer.finish() | {"sample_schema": sample, "pages": count, "damage": asdict(damage)}
 
 
 def _add_batch(writer: ShardWriter, batch: Batch, ids: Hashes, filtering: Filtering) -> Verdicts:
@@ -93,8 +114,8 @@ def _add_batch(writer: ShardWriter, batch: Batch, ids: Hashes, filtering: Filter
     return sifted.verdicts
 
 
-def _read_in_turn(source: Source, options: ReadOptions, shared: Path) -> Iterator[Page]:
+def _read_in_turn(part: Part | None, options: ReadOptions, damage: Damage, shared: Path) -> Iterator[Page]:
     """Locks in the stage's folder count the connections of all workers, under any executor."""
-    limited = source.location.startswith(COMMON_CRAWL)
-    with one_of(MAX_CONNECTIONS, shared / "connection") if limited else nullcontext():
-        yield from read_pages(source.location, options)
+    limited = damage.location.startswith(COMMON_CRAWL)
+    with one_of(MAX_CONNECTIONS, shared / "connection") if limited else nullcontext(), suppress(DamagedInput):
+        yield from read_part(part, options, damage)
