@@ -4,6 +4,7 @@ from .core.errors import DataError as DataError
 from .core.errors import UsageError as UsageError
 from .dedup_files import deduplicate_documents as deduplicate_documents
 from .dedup_files import deduplicate_lines as deduplicate_lines
+from .engine.ray import Ray as Ray
 from .engine.slurm import Slurm as Slurm
 from .extract import extract_text as extract_text
 from .generation.job import generate as generate

@@ -4,8 +4,10 @@ import multiprocessing
 import os
 import resource
 import signal
+import subprocess
 import sys
 import time
+from contextlib import suppress
 
 from cs336_data import run
 from cs336_data.cli import main
@@ -45,6 +47,16 @@ def until(condition, seconds=180):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return result
+
+
+def kill_node_of(worker):
+    """Cut a node of scripts/private_network.sh off, as a power cut would, and kill all that runs on it."""
+    node = subprocess.check_output(["ip", "netns", "identify", str(worker)], text=True).strip()
+    assert node in ("node1", "node2")
+    subprocess.run(["ip", "link", "set", node, "down"], check=True)
+    for process in subprocess.check_output(["ip", "netns", "pids", node]).split():
+        with suppress(ProcessLookupError):
+            os.kill(int(process), signal.SIGKILL)
 
 
 def results(folder):

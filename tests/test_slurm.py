@@ -1,4 +1,4 @@
-"""The Slurm executor, on the real cluster of scripts/with_slurm.sh. Its array limit is 4."""
+"""The Slurm executor, on the two real nodes of scripts/with_slurm.sh. Its array limit is 4."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ import pytest
 from cs336_data import DataError, run
 from cs336_data.engine.slurm import Slurm
 from tests import own_steps
-from tests.mishaps import Command, Scene, results, reused, until
+from tests.mishaps import Command, Scene, kill_node_of, results, reused, until
 
 pytestmark = [
     pytest.mark.slurm,
@@ -176,3 +176,19 @@ if {guard}:
         assert ended.returncode and "start the run under `if __name__" in ended.stderr
     else:
         assert ended.returncode == 0 and results(out)["documents_out"] == 1
+
+
+def test_two_nodes_give_the_local_bytes_although_one_is_lost(scene, out, tmp_path):
+    """Last, since the node stays down."""
+    scene.arm("wait")
+    command = Command(
+        scene.arguments(out, "--executor=slurm", "--workers=2", "--slurm-local-tasks=9"), tmp_path / "log"
+    )
+    worker, job = scene.sprung()
+    name = queue(f"--jobs={job}", "--format=%j")[0]
+    until(lambda: {"node1", "node2"} <= {*queue(f"--name={name}", "--states=all", "--format=%N")})
+    kill_node_of(worker)
+    scene.sprung(2)
+    assert "NODE_FAIL" in queue(f"--name={name}", "--states=all", "--format=%T")
+    scene.disarm()
+    assert command.finish()[0] == 0 and results(out) == scene.expected

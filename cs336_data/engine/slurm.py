@@ -1,7 +1,7 @@
 """The Slurm executor.
 
 submitit writes and submits the jobs. Whether one has ended comes from `squeue`, which needs no accounting database,
-and whether a task is done comes from its folder alone.
+and whether a task is done comes from its folder.
 """
 
 import faulthandler
@@ -32,6 +32,7 @@ from cs336_data.core.errors import DataError, UsageError
 from cs336_data.engine.keys import key_of
 from cs336_data.engine.pool import Pool
 from cs336_data.engine.retries import Outcome, Retries, final
+from cs336_data.engine.shared_disk import ON_NODE, await_inputs, await_result, once_visible, refresh, require_driver
 from cs336_data.engine.tasks import Crashed, Task
 
 ENDED = {
@@ -59,7 +60,7 @@ NO_ANSWER = re.compile(
     re.IGNORECASE,
 )
 ADVICE = {"TIMEOUT": " (raise --slurm-minutes)", "OUT_OF_MEMORY": " (raise --slurm-memory)"}
-STARTED, IN_JOB = "cs336-data: starting tasks", "CS336_DATA_IN_JOB"
+STARTED = "cs336-data: starting tasks"
 # Routine lines, and the frames of a crash's stack that lie outside the task.
 NOISE = re.compile(rf"^submitit INFO.*|^{STARTED}|^.* in attempt\n(  .*\n)*|^Extension modules:.*", re.MULTILINE)
 LOG_LINES = 20
@@ -113,10 +114,7 @@ class Slurm:
     _last_look: float = field(default=-math.inf, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        if IN_JOB in os.environ:
-            raise UsageError(
-                'Slurm jobs import the file of a filter, so start the run under `if __name__ == "__main__":`'
-            )
+        require_driver()
         for setting in ("minutes", "cpus", "jobs", "tasks_per_job"):
             if getattr(self, setting) < 1:
                 raise UsageError(f"Slurm's {setting} must be at least 1")
@@ -167,6 +165,8 @@ class Slurm:
             stderr_to_stdout=True,
             use_srun=False,
             wckey=None,
+            # Slurm would hold a job of a lost node for two minutes, and then run it again beside our own retry.
+            additional_parameters={"no-requeue": True},
         )
 
     @_patiently
@@ -261,8 +261,9 @@ def _ask(*command: str) -> str:
 
 def _outcomes(job: submitit.Job[Any], tasks: list[Task], state: str) -> Iterator[tuple[Task, Outcome]]:
     """What became of each task of a job that has ended."""
-    for folder in (tasks[0].folder.parent, job.paths.folder):
-        os.scandir(folder).close()  # Opening a folder makes an NFS client forget which names it found absent.
+    refresh([tasks[0].folder.parent, job.paths.folder])
+    if last_written := {"COMPLETED": job.paths.result_pickle, "FAILED": job.paths.stdout}.get(state):
+        once_visible(last_written.exists, [job.paths.folder])
     log = job.paths.stdout.read_text(errors="replace") if job.paths.stdout.exists() else ""
     lines = [line for line in NOISE.sub("", log).splitlines() if line.strip()]
     shown = "".join(f"\n    {line[:300]}" for line in lines[-LOG_LINES:])
@@ -273,6 +274,8 @@ def _outcomes(job: submitit.Job[Any], tasks: list[Task], state: str) -> Iterator
         status, reported = pickle.loads(job.paths.result_pickle.read_bytes())
     for task in tasks:
         outcome = reported.get(task.folder) if status == "success" else None
+        if status == "success" and outcome is None:
+            await_result(task)
         if task.is_done():
             yield task, None
         elif isinstance(outcome, DataError | OSError):
@@ -289,11 +292,13 @@ def _run_job(tasks: list[Task], cpus: int) -> dict[Path, Outcome]:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit would outlast scancel.
     signal.signal(signal.SIGCONT, signal.SIG_DFL)
     faulthandler.enable(all_threads=False)
-    os.environ[IN_JOB] = "1"
+    os.environ[ON_NODE] = "1"
     print(STARTED, flush=True)
     outcomes: dict[Path, Outcome] = {}
     with closing(Pool(cpus, attempts=1)) as pool:
         try:
+            for task in tasks:
+                await_inputs(task)
             for task, crash in pool.run("", tasks):
                 outcomes[task.folder] = crash
         except (DataError, OSError) as error:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cs336_data.engine.exchange import read_rows
+from cs336_data.engine.shared_disk import await_listing
 from cs336_data.engine.tasks import Done
 from cs336_data.pipeline.layers import joined_layers, removed_originals
 from cs336_data.pipeline.removed import removed_pages, screened
@@ -41,7 +42,8 @@ def record(corpus: Corpus, inputs: Mapping[int, Done], places: Sequence[Done], s
     """`inputs` are the filter stage's tasks, by the number of their first shard."""
     schemas = described([corpus.schema]), described([widened(pa.schema([]), inputs.values(), "sample_schema")])
     recording = Recording(*schemas, removed_originals(corpus, STAGE), places, staging, quote_index(corpus))
-    corpus.runner.map(STAGE, _record, [(shard, inputs.get(shard.number), recording) for shard in corpus.shards])
+    tasks = corpus.runner.map(STAGE, _record, [(shard, inputs.get(shard.number), recording) for shard in corpus.shards])
+    await_listing(staging, {name for done in tasks for name in done.result["files"]})
 
 
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
@@ -80,7 +82,7 @@ def _copy_sample(source: Path, path: Path, recording: Recording) -> None:
         write_sample(path, screened(conformed(pq.read_table(source), schema), recording.quotes))
 
 
-def _record(folder: Path, shard: Shard, filtered: Done | None, recording: Recording) -> None:
+def _record(folder: Path, shard: Shard, filtered: Done | None, recording: Recording) -> dict[str, list[str]]:
     ledger = _ledger(shard, schema_of(recording.ledger_schema), recording.originals, recording.places)
     labels = ["source", "domain", "step", "reason"]
     pq.write_table(ledger, folder / "ledger", compression="zstd", use_dictionary=labels, write_statistics=["id"])
@@ -90,5 +92,7 @@ def _record(folder: Path, shard: Shard, filtered: Done | None, recording: Record
         _copy_sample(filtered.folder / SAMPLE_FILE, folder / "sample", recording)
     if len(removed := removed_pages(shard.layers[0], ledger)):
         write_sample(folder / "removed", screened(removed, recording.quotes))
-    for file in list(folder.iterdir()):
-        file.replace(recording.staging / file.name / f"{shard.number:06}.parquet")
+    names = {file: f"{file.name}/{shard.number:06}.parquet" for file in folder.iterdir()}
+    for file, name in names.items():
+        file.replace(recording.staging / name)
+    return {"files": list(names.values())}

@@ -12,6 +12,7 @@ import numpy as np
 
 from cs336_data.core.kernels import Bytes, Hashes, Ints, mix
 from cs336_data.engine.exchange import KeyRange, locate, write_rows
+from cs336_data.engine.shared_disk import open_stretch
 from cs336_data.engine.tasks import Done
 from cs336_data.steps.base.corpus import Corpus, copies_of
 from cs336_data.steps.base.shard import TOKENS, Shard, blocks_of, task_size
@@ -101,7 +102,7 @@ def _write_slice(folder: Path, blocks: Sequence[Done], keys: KeyRange, width: in
     del pieces
 
     by_key, offsets = np.argsort(rows[KEY], kind="stable"), offsets_of(rows[LENGTH].astype(np.int64))
-    with (staging / "train.bin").open("r+b") as file:
+    with open_stretch(staging / "train.bin") as file:
         file.seek(before * width)
         _write_in_order(file, data, offsets[:-1][by_key] * width, offsets[1:][by_key] * width)
     return write_rows(folder, [rows[SERIAL, by_key], before + offsets_of(np.diff(offsets)[by_key])[:-1]])

@@ -25,10 +25,11 @@ INTERRUPTED = 130
 @job_options
 @click.option(
     "--executor",
-    type=click.Choice(["local", "slurm"], case_sensitive=False),
+    type=click.Choice(["local", "slurm", "ray"], case_sensitive=False),
     default="local",
     show_default=True,
-    help="Where tasks run. On Slurm, --workers is the number of jobs at a time, 16 by default.",
+    help="Where tasks run. On Slurm, --workers is the number of jobs at a time, 16 by default. "
+    "Ray joins the cluster in RAY_ADDRESS or on this machine, or else starts one.",
 )
 @click.option("--slurm-account", metavar="NAME", help="The account to charge.")
 @click.option("--slurm-partition", metavar="NAME", help="The partition to use.")
@@ -62,6 +63,10 @@ def command(inputs: tuple[str, ...], out: Path, executor: str, as_json: bool, **
         job["executor"] = Slurm(jobs=job.pop("workers") or Slurm.jobs, **slurm)
     elif slurm:
         raise UsageError(f"--slurm-{min(slurm).replace('_', '-')} needs --executor slurm")
+    elif executor == "ray":
+        from cs336_data.engine.ray import Ray
+
+        job["executor"] = Ray(workers=job.pop("workers"))
 
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)  # `kill` cancels the jobs, as Ctrl-C does.
     try:
