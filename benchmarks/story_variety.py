@@ -25,7 +25,7 @@ def stories_of(template: dict, out: Path, wanted: int, **server: str) -> list[di
     while missing := max(
         0, wanted - generate(out.with_suffix(".toml"), out, count=count, concurrency=100, **server).written
     ):
-        count += missing
+        count += missing + missing // 2  # Some of these will be rejected too.
         if count > 2 * wanted:
             raise click.ClickException("most replies are rejected")
     return [json.loads(line) for line in out.read_bytes().splitlines()[:wanted]]
