@@ -12,13 +12,17 @@ _ABBREVIATIONS = (
 )
 _SPLITS_A_WORD = r"""['’](?:[sSmd]|re|ve|ll)\b | \.\. | … | (?:-{1,3}|[–—~:<>=/])[^\W\d] | (?<=\d)[-+*^]\d
     | (?<=[a-z])\.[A-Z] | (?<!\d),[^\W\d]"""
+# These stay with the word that they touch. Other marks at either end of a word are split off.
+_CLINGS = r"[-+@/\\|^=~\x00-\x08\u200b-\u200f\ufeff]"
 _WORD = re.compile(
     rf"""[A-Za-z]{{2,}}+(?=[ \n,])  # Most words.
     | \n
     | (?:https?://|www\.)\S{{0,2000}}[\w/]
     | (?:{_ABBREVIATIONS}|[A-Za-z](?:\.[A-Za-z]){{0,9}})\.(?![\w.])
     | [^\W\d]{{1,9}}?(?=n['’]t\b) | n['’]t\b | (?<=\w)['’](?:[sSmd]|re|ve|ll)\b
-    | (?:(?<!\S)(?:--|[-+@/.~]))?[^\W_]++ (?: (?!{_SPLITS_A_WORD}) (?:[^\w\s]|_){{1,3}}+ [^\W_]++ )*+ (?:[-/=]++(?!\S))?
+    | and/or | w/o
+    | (?: (?<![\w.]) (?:{_CLINGS}{{1,3}}|\.) )? [^\W_]++
+      (?: (?!{_SPLITS_A_WORD}) (?:[^\w\s]|_){{1,8}}+ [^\W_]++ )*+ (?: {_CLINGS}++ (?!\w) )?
     | \.{{2,}} | [-/|~+]+ | \): | [:;]-?\) | \S""",
     re.VERBOSE,
 )
