@@ -20,12 +20,12 @@ from cs336_data.core.kernels import (
     kernel,
     mix,
 )
-from cs336_data.line_features import SENTENCE_ENDS
 from cs336_data.normalise import FOLDED_POINTS, characters_below, code_points
-from cs336_data.sentences import count_sentences
+from cs336_data.sentences import count_sentences, ends_sentence
 from cs336_data.text import Texts, sums_of
 
 SIZE_BITS = 24
+LONG_LINE_WORDS = 6
 CODE_OPENINGS = ("#", "//", "/*", "$ ", ">>>", "|")
 QUOTES = '"”»'
 
@@ -70,8 +70,10 @@ def could_be_boilerplate(lines: Texts) -> Mask:
     recur because they are the usual way to say something, and a page makes no sense without them."""
     stripped, (marks, words) = lines.strip(), np.empty((2, len(lines)), np.int64)
     _count_marks(stripped.data, stripped.starts, stripped.ends, _mark_weights(), marks, words)
-    is_sentence = stripped.ends_with([*SENTENCE_ENDS, *QUOTES])
-    is_long = np.where(is_sentence, words >= 5, (words >= 6) & (stripped.sizes >= 40))
+    few = words < LONG_LINE_WORDS  # Only these are worth splitting: a script without spaces may hide more.
+    words[few] = stripped.take(few).words.counts
+    is_sentence = ends_sentence(stripped) | stripped.ends_with(QUOTES)
+    is_long = np.where(is_sentence, words >= 5, (words >= LONG_LINE_WORDS) & (stripped.sizes >= 40))
     is_plain = marks * np.where(is_sentence, 8, 16) < stripped.sizes
     is_listed = ~is_sentence & stripped.starts_with("0123456789")
     is_set_apart = (lines.starts_with(["  ", "\t"]) & ~stripped.starts_with("•")) | stripped.starts_with(CODE_OPENINGS)
@@ -87,18 +89,17 @@ def _mark_weights() -> Bytes:
 
 @kernel
 def _count_marks(data: Bytes, starts: Ints, ends: Ints, weights: Bytes, marks: Ints, words: Ints) -> None:
-    """Weigh the signs of code, formulas and tables. Two characters of a script without spaces count as a word."""
+    """Weigh the signs of code, formulas and tables, and count the words between spaces."""
     for line in range(len(starts)):
-        weight, half_words, before = 0, 2, 0x20
+        weight, count, before = 0, 1, 0x20
         for at in range(starts[line], ends[line]):
             byte = byte_at(data, at)
             is_number_or_option = (before == 0x20) & ((byte >= 0x30) & (byte <= 0x39) | (byte == 0x2D))
             is_operator = (before == 0xE2) & (byte >= 0x88) & (byte <= 0x8B)  # Unicode's mathematical block.
             weight += byte_at(weights, byte) + 2 * is_number_or_option + 6 * is_operator
-            half_words += 2 * ((byte == 0x20) & (before != 0x20)) + ((byte >= 0xE3) & (byte <= 0xE9))
-            half_words += (before == 0xE0) & (byte >= 0xB8)  # Thai, Lao and Tibetan.
+            count += (byte == 0x20) & (before != 0x20)
             before = byte
-        marks[line], words[line] = weight, half_words // 2
+        marks[line], words[line] = weight, count
 
 
 def hash_lines(lines: Texts, *, ignore_case: bool = False) -> Hashes:
