@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from cs336_data import c4
+from cs336_data.boilerplate import main_text
 from cs336_data.classifier import model_for
-from cs336_data.text import Texts
 
 GOOD, ORDINARY = "wiki", "cc"
 
@@ -12,9 +11,7 @@ GOOD, ORDINARY = "wiki", "cc"
 def classify_quality(text: str, *, model: str | Path = "auto", clean: bool = True) -> tuple[str, float]:
     """`wiki` or `cc`, and the probability of that label.
 
-    The model learned from pages cut to their prose by C4's line rules, so `clean` does the same first.
-    A text with no such line is judged as it is.
+    The model learned from the main text of pages, so `clean` cuts the text to that first.
+    A text with none is judged as it is.
     """
-    could_change = "\n" in text or "[" in text  # A single line without citation marks stays whole either way.
-    prose = c4.clean(Texts.of([text])).texts.strings()[0] if clean and could_change else ""
-    return model_for("quality", model).predict(prose or text)
+    return model_for("quality", model).predict((main_text(text) if clean else "") or text)

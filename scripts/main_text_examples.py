@@ -48,6 +48,11 @@ This site is under maintenance. We apologize for the inconvenience and will be b
 This domain is for sale. Contact the owner for more information.|The requested topic does not exist.
 If you believe that this is an error, please contact the site administrator.|An unexpected error has occurred.
 You will be redirected in a few seconds. If nothing happens, click here.|This listing is no longer available.
+The database has encountered a problem.|Please try again, or press the Back button of your browser.|Index of /
+Warning: Undefined variable $id in /home/site/public_html/index.php on line 27|Error establishing a database connection
+Fatal error: Call to undefined function get_header() in /var/www/html/page.php on line 4|Redirect notice
+You are now leaving this site. If you do not want to visit that page, you can go back.|Mo Tu We Th Fr Sa Su
+1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31|Jan Feb Mar Apr May Jun Jul Aug Sep
 We use cookies to give you the best experience on our website. By continuing to browse, you agree to their use.
 """.replace("\n", "|").split("|")[:-1]
 
@@ -203,6 +208,32 @@ def shortened(example: Example, rng: random.Random) -> Example:
     return Example([example.lines[row] for row in rows], [example.labels[row] for row in rows], weight=0.8)
 
 
+def as_document(example: Example, code: list[str], rng: random.Random) -> Example:
+    """A clean text with the furniture of a book or a Markdown file: a title, headings, lists and blocks of code."""
+    is_book, lines = rng.random() < 0.4, []
+    words = " ".join(example.lines[:20]).split() or ["one"]
+
+    def phrase() -> str:
+        start = rng.randrange(len(words))
+        return " ".join(words[start : start + rng.randint(1, 6)]).strip(".,").capitalize() or "One"
+
+    if is_book:
+        lines += [phrase().upper(), f"by {phrase().title()}", "Contents"][: rng.randint(1, 3)]
+        lines += [f"Chapter {number}. {phrase()}" for number in range(1, rng.choice([1, 1, 8, 20]))]
+    for number, line in enumerate(example.lines[: rng.choice([8, 25, 80])]):
+        if number == 0 or rng.random() < 0.2:
+            lines.append(f"CHAPTER {number + 1}" if is_book else f"{rng.choice(['#', '##', '###'])} {phrase()}")
+        lines.append(line)
+        if is_book and rng.random() < 0.2:
+            lines += [f"“{phrase()}{rng.choice('.?!')}”" for _ in range(rng.randint(1, 6))]
+        elif not is_book and rng.random() < 0.15:
+            lines += ["```", *lines_of(rng.choice(code))[: rng.randint(1, 10)], "```"]
+        elif not is_book and rng.random() < 0.2:
+            form = rng.choice(["- {}", "* {}", "1. {}", "- [{}](https://example.org/{})", "| {} | {} |", "{}: `{}`"])
+            lines += [form.format(phrase(), phrase()) for _ in range(rng.randint(2, 8))]
+    return clean("\n".join(lines))
+
+
 def source_code(rng: random.Random) -> Iterator[str]:
     """Pieces of Python's own library, C headers and manual."""
     from pydoc_data.topics import topics
@@ -235,5 +266,7 @@ def training_examples(data: Path, pages: list[dict[str, str]], seed: int) -> lis
     for start in rng.sample(range(len(excerpts)), 1500):
         text = clean("\n".join(excerpts[start : start + rng.choice([1, 1, 3, 8])]), 0.1)
         made.append(wrapped(text, rng) if rng.random() < 0.2 else text)
-    made += map(clean, source_code(rng))
+    code = list(source_code(rng))
+    documents = [as_document(text, code, rng) for text in texts[2::4]]
+    made += [*map(clean, code), *documents, *(wrapped(text, rng) for text in documents[::2])]
     return real + [example for example in made if example.lines]

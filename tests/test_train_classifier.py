@@ -42,7 +42,7 @@ def test_both_sides_are_cleaned_and_the_figures_are_held_out(tmp_path, capsys, s
     code, out, _ = train(capsys, *sides, "--out", tmp_path / "m.bin", "--json")
     result = json.loads(out)
     assert code == 0 and result["examples"] == {"cc": 60, "wiki": 30}
-    assert result["skipped"] == {"no prose": 1, "other language": 1}
+    assert result["skipped"] == {"no main text": 1, "other language": 1}
     assert result["held_out"]["texts"] == 18 and result["held_out"]["auc"] == 1
     half = {"threshold": 0.5, "precision": 1, "recall": 1, "kept": 1 / 3, "others_kept": 0}
     assert result["held_out"]["thresholds"][4] == half

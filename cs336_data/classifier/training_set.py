@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data import c4, pii
+from cs336_data import pii
+from cs336_data.boilerplate import main_texts
 from cs336_data.classifier import Hyperparameters, model_for, train_classifier
 from cs336_data.classifier.evaluation import Evaluation, evaluate
 from cs336_data.classifier.passages import excerpts
@@ -33,7 +34,7 @@ class TrainingSet:
     """A seeded sample of distinct texts for each label, all cleaned alike, with contact details masked."""
 
     clean: bool = True
-    """Keep only prose, by C4's line rules."""
+    """Keep only the main text, as the default recipe does."""
     language: str = "en"
     """Keep only this language, or the model learns to tell languages apart. Empty keeps all."""
     most_per_label: int = 50_000
@@ -57,9 +58,9 @@ class TrainingSet:
                 self.add(texts, [name for name in labels if name])
 
     def add(self, texts: Texts, labels: Sequence[str]) -> None:
-        texts = c4.clean(texts).texts if self.clean else texts
+        texts = main_texts(texts) if self.clean else texts
         keep = texts.strip().sizes > 0
-        self.skipped["no prose" if self.clean else "empty"] += int((~keep).sum())
+        self.skipped["no main text" if self.clean else "empty"] += int((~keep).sum())
         if self.language:
             model = model_for("language", self.language_model)
             foreign = keep & (page_languages(texts, model).argmax(axis=1) != model.column(self.language))
@@ -145,7 +146,7 @@ def _check_counts(counts: Mapping[str, int], examples: TrainingSet) -> None:
         return
     found = ", ".join(f"{count:,} {label}" for label, count in list(counts.items())[:10]) or "none"
     causes = [f"Left out: {count:,} ({reason})." for reason, count in (+examples.skipped).items()]
-    if examples.skipped["no prose"] or examples.skipped["other language"]:
+    if examples.skipped["no main text"] or examples.skipped["other language"]:
         causes.append("See --no-clean and --language.")
     problem = f"Training needs two labels with two distinct texts or more each, and found {found}."
     raise DataError(" ".join([problem, *causes, *examples.damaged]))

@@ -1,4 +1,8 @@
-"""The steps that apply Gopher's quality and repetition rules, at the paper's thresholds."""
+"""The steps that apply Gopher's quality and repetition rules.
+
+The paper's thresholds are for prose alone. A main text also has code, tables and quoted posts, and with them the rules
+on repeats and on words without letters would remove a third of documentation pages, so those are looser here.
+"""
 
 from typing import Literal
 
@@ -33,7 +37,7 @@ class Gopher(PageStep):
     """Share of lines that start with a bullet."""
     max_ellipsis_lines: Share = gopher.MAX_ELLIPSIS_LINES
     """Share of lines that end in an ellipsis."""
-    min_letter_words: Share = gopher.MIN_LETTER_WORDS
+    min_letter_words: Share = 0.7
     """Share of words that hold a letter."""
     min_stop_words: Count = 2
     """How many of `stop_words` occur."""
@@ -54,25 +58,25 @@ class Repetition(PageStep):
 
     words: Literal["any-script", "punctuation"] = "any-script"
     """How to split words, as for Gopher's other rules."""
-    max_duplicate_lines: Share = 0.30
+    max_duplicate_lines: Share = 0.70
     """Share of lines that are duplicates."""
-    max_duplicate_paragraphs: Share = 0.30
+    max_duplicate_paragraphs: Share = 0.70
     """Share of paragraphs that are duplicates."""
-    max_duplicate_line_characters: Share = 0.20
+    max_duplicate_line_characters: Share = 0.30
     """Share of characters in duplicate lines."""
-    max_duplicate_paragraph_characters: Share = 0.20
+    max_duplicate_paragraph_characters: Share = 0.30
     """Share of characters in duplicate paragraphs."""
     max_top_2gram: Share = 0.20
     """Share of characters in the commonest word n-gram, for n from 2 to 4."""
     max_top_3gram: Share = 0.18
     max_top_4gram: Share = 0.16
-    max_duplicate_5grams: Share = 0.15
+    max_duplicate_5grams: Share = 0.25
     """Share of characters in duplicate word n-grams, for n from 5 to 10."""
-    max_duplicate_6grams: Share = 0.14
-    max_duplicate_7grams: Share = 0.13
-    max_duplicate_8grams: Share = 0.12
-    max_duplicate_9grams: Share = 0.11
-    max_duplicate_10grams: Share = 0.10
+    max_duplicate_6grams: Share = 0.24
+    max_duplicate_7grams: Share = 0.23
+    max_duplicate_8grams: Share = 0.22
+    max_duplicate_9grams: Share = 0.21
+    max_duplicate_10grams: Share = 0.20
 
     def measure(self, pages: Pages) -> Measured:
         return Measured(repetition.measure(pages.texts, punctuation=self.words == "punctuation"))

@@ -19,7 +19,9 @@ COUNT = click.IntRange(1, 2**31 - 1)
 @click.option("--label-field", default="label", help="The field of those rows that holds the label.")
 @click.option("--text-field", default="text", help="The field that holds the text.")
 @click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help=".bin, or .ftz (smaller).")
-@click.option("--clean/--no-clean", default=None, help="Apply C4's line rules.  [default: on, except with --labelled]")
+@click.option(
+    "--clean/--no-clean", default=None, help="Keep the main text only.  [default: on, except with --labelled]"
+)
 @click.option("--language", help="Keep only this language, or `any`.  [default: en when cleaning, else any]")
 @click.option("--most-per-label", type=COUNT, default=50_000, help="Of more texts, use a seeded sample.")
 @click.option("--held-out", type=click.FloatRange(0, 1, True, True), default=0.2, help="Share kept for measuring.")
