@@ -21,7 +21,7 @@ from cs336_data.line_features import FEATURES, describe, slot_of
 from cs336_data.text import Texts, offsets_of, slices_of
 
 MODEL = Path(__file__).with_name("models") / "main_text.npz"
-THRESHOLD = 0.35
+THRESHOLD = 0.4
 VOCABULARY_BITS, WORD_WIDTH, WIDTH, MEMORIES, PASSES = 14, 8, 32, 16, 2
 LAYERS = [(FEATURES + WORD_WIDTH, WIDTH), *[(WIDTH, 2 * MEMORIES), (WIDTH + MEMORIES, WIDTH)] * PASSES, (WIDTH, 4)]
 """The inputs and outputs of each. Outputs come in pairs, so the last one is unused."""
@@ -71,7 +71,7 @@ class Network:
     """Each has a row for each output, which ends in its bias."""
 
     def scores(self, lines: Texts, offsets: Ints) -> Floats:
-        """Three rows of log odds: that each line is main text, and its votes that the page is clean, or has no content."""
+        """Rows of log odds: that each line is main text, and its votes that the page is clean, or has no content."""
         features, layers = describe(lines, offsets), iter(self.layers)
         inputs = np.empty((FEATURES + WORD_WIDTH, len(lines)), np.float32)
         inputs[:FEATURES] = features.numbers

@@ -208,6 +208,16 @@ def shortened(example: Example, rng: random.Random) -> Example:
     return Example([example.lines[row] for row in rows], [example.labels[row] for row in rows], weight=0.8)
 
 
+def thinly_framed(text: Example, page: Example, rng: random.Random) -> Example:
+    """A clean text between a few of the first and last lines of a page, so that it is no longer clean."""
+    frame = [
+        line for line, label in zip(page.lines[1:], page.labels[1:], strict=True) if label < 0.1 and len(line) < 60
+    ]
+    above, below = frame[: rng.randint(1, 5)], frame[-rng.randint(1, 5) :]
+    labels = [0.0] * len(above) + text.labels + [0.0] * len(below)
+    return Example(above + text.lines + below, labels, weight=0.15) if frame else text
+
+
 def as_document(example: Example, code: list[str], rng: random.Random) -> Example:
     """A clean text with the furniture of a book or a Markdown file: a title, headings, lists and blocks of code."""
     is_book, lines = rng.random() < 0.4, []
@@ -258,6 +268,7 @@ def training_examples(data: Path, pages: list[dict[str, str]], seed: int) -> lis
     texts = [clean(page["main_text"]) for page in pages]
     texts += [clean(row["text"], 0.15) for row in rows_of(data / "target/c4.jsonl.gz")]
     made += texts + [wrapped(text, rng) for text in texts[::3]] + [foreign(text, rng) for text in texts[1::3]]
+    made += [thinly_framed(text, rng.choice(real), rng) for text in texts[len(pages) :] if text.lines]
     for text in texts[::2]:  # Short texts, down to a single line.
         start = rng.randrange(max(len(text.lines), 1))
         if len(piece := "\n".join(text.lines[start : start + rng.choice([1, 1, 2, 4, 8])])) > 40:

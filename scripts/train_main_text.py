@@ -29,7 +29,7 @@ PAGES_A_STEP, LEARNING_RATE, WEIGHT_DECAY = 48, 0.02, 0.05
 # With so few labelled pages, the network would otherwise know each by its words and its totals.
 WORD_DECAY, WORD_DROPOUT, PAGE_NOISE = 8, 0.5, 0.1
 PAGE_WEIGHT, BACKUP_WEIGHT = 0.3, 0.1
-MARGINS = (-0.5, 1.0)
+MARGINS = (-0.3, 1.0)
 """The log odds above which a page counts as clean, and as having no content."""
 
 
@@ -168,7 +168,7 @@ def save(network: Network, vocabulary: Hashes, path: Path) -> None:
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--out", type=Path, default=MODEL)
 @click.option("--tune", is_flag=True)
-@click.option("--steps", default=2200)
+@click.option("--steps", default=2600)
 @click.option("--seed", default=0)
 def main(data: Path, out: Path, tune: bool, steps: int, seed: int) -> None:
     torch.set_num_threads(1)

@@ -28,7 +28,8 @@ def train(capsys, *arguments):
 
 @pytest.fixture
 def sides(tmp_path):
-    good = [f"Sidebar Menu\n{SCIENCE.format(n)}\nWrite to jane@glacier.org for the full report." for n in range(30)]
+    menu = "Skip to content\nSidebar\nHome\nNews\nContact\nLog in"
+    good = [f"{menu}\n{SCIENCE.format(n)}\nWrite to jane@glacier.org for the full report." for n in range(30)]
     rest = [*map(SALES.format, range(60)), "Home", "Der Fluss entspringt in den nördlichen Hügeln und fließt ins Meer."]
     return [
         "--positive",

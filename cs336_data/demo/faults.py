@@ -58,7 +58,7 @@ def bullets(story: Story) -> list[str]:
 
 def figures(story: Story) -> list[str]:
     def scores() -> str:
-        return " ".join(str(story.rng.randrange(100, 999)) for _ in range(16))
+        return " ".join(str(story.rng.randrange(100, 999)) for _ in range(30))
 
     return [f"{line} The scores were {scores()}." for line in story.paragraphs()]
 
