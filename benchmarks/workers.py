@@ -2,7 +2,7 @@
 
     uv run benchmarks/workers.py CRAWL
 
-Start-up is included. The crawl needs several files of like size, since a file is one task.
+Start-up is included.
 """
 
 import json

@@ -35,6 +35,7 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1
 MaxArraySize=${SLURM_ARRAY_LIMIT:-4}
 KillWait=5
 SlurmdTimeout=9
+ReturnToService=2
 NodeName=node[1-2] CPUs=2 RealMemory=16000
 PartitionName=main Nodes=ALL Default=YES MaxTime=120 State=UP
 CONF
