@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 import struct
 
 import numpy as np
@@ -118,9 +119,14 @@ def test_nanogpt_is_refused_a_large_vocabulary(wide, tmp_path):
 @pytest.mark.trainers
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("source", "width"), [("finished", 2), ("wide", 4)])
-def test_megatrons_and_datatroves_own_readers_return_every_document(request, tmp_path, source, width):
-    megatron = pytest.importorskip("megatron.core.datasets.indexed_dataset")
-    datatrove = pytest.importorskip("datatrove.utils.dataset")
+def test_megatrons_and_datatroves_own_readers_return_every_document(request, tmp_path, monkeypatch, source, width):
+    if "CS336_DATA_TEST_TRAINERS" not in os.environ:
+        pytest.skip("needs the environment of .ci/check-scale")
+    # Importing Megatron's models needs this, which the newest torch has dropped. Its reader does not use it.
+    monkeypatch.setattr("torch.jit.script", lambda function: function, raising=False)
+    from datatrove.utils import dataset as datatrove
+    from megatron.core.datasets import indexed_dataset as megatron
+
     result = request.getfixturevalue(source)
     documents = documents_in(result)
     assert (max(map(max, documents)) > 65535) == (width == 4)
