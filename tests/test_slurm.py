@@ -130,7 +130,7 @@ def test_the_jobs_of_a_killed_driver_do_no_harm(scene, out, tmp_path, again_on_s
     ("settings", "message"),
     [
         ({"partition": "absent"}, "(?i)invalid partition"),
-        ({"minutes": 999}, "PartitionTimeLimit"),
+        ({"minutes": 999}, "Partition(TimeLimit|Config)"),  # Slurm gives the second until its scheduler has looked.
         ({"cpus": 5}, "PartitionConfig"),
     ],
 )
