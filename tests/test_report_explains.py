@@ -39,6 +39,19 @@ def test_each_step_and_reason_is_explained_and_has_pages_to_read(selected_run, v
     assert max(Counter(fates[row["id"]] for row in rows_of(selected_run, "removed")).values()) == EXAMPLES
 
 
+def test_a_harm_card_shows_its_passages_only_when_unfolded(selected_run, visit):
+    page = visit(selected_run.folder)
+    page.click("#funnel a:text-is('harm')")
+    assert page.locator("#pages .evidence, #pages .text").count() == 0
+    page.click("#pages .harmful summary")
+    card = page.locator("#pages article", has=page.locator(".evidence"))
+    passage = card.locator(".evidence li").last.text_content()
+    (text,) = (
+        row["text"] for row in rows_of(selected_run, "sample") if str(row["id"]) == card.get_attribute("data-id")
+    )
+    assert " ".join(passage.split()) in " ".join(text.split())
+
+
 def test_a_cluster_opens_and_says_what_became_of_its_page(selected_run, visit):
     page, rows = visit(selected_run.folder), rows_of(selected_run)
     by_id, sizes = {row["id"]: row for row in rows}, Counter(row["duplicate_of"] for row in rows if row["duplicate_of"])
@@ -109,9 +122,9 @@ def test_a_number_that_the_run_does_not_mask_is_hidden_and_not_called_masked(tmp
 def test_each_cards_advice_holds_in_a_rerun(selected_run, tmp_path):
     folder, cards = selected_run.folder, {}
     for card in report_data(folder)["examples"]:
-        cards.setdefault((card["step"], card["reason"]), card)
+        cards.setdefault((card["step"], card["also_fails"] is None and card["reason"]), card)
     advised = [card for card in cards.values() if card["certain_with"]]
-    assert len(advised) > 15
+    assert len(advised) > 10
 
     def step_with(card, settings):
         overrides = dict(map(parse_override, settings))

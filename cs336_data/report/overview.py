@@ -11,7 +11,7 @@ from cs336_data.report.sharing import masked_urls
 from cs336_data.steps.base.step import CUT_BYTES, STOOD_ASIDE
 from cs336_data.steps.language import Language
 
-TOP, CLUSTERS, MEMBERS, CANDIDATES = 10, 8, 6, 32
+TOP, CLUSTERS, MEMBERS, CANDIDATES = 10, 8, 6, 16
 
 
 def funnel(summary: Row) -> list[Row]:

@@ -6,6 +6,8 @@ import json
 from pathlib import Path
 from string import Template
 
+import orjson
+
 from cs336_data.core.places import is_remote, place_of
 from cs336_data.pipeline.remote_folder import replace_report
 from cs336_data.pipeline.written import REPORT, Written
@@ -61,7 +63,9 @@ def render(data: Row) -> str:
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         # Without a "<", nothing in the data can end its element. The script writes it to the page only as text.
-        data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
+        data=json.dumps(data | {"what_if": None}, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
+        # Mostly numbers, which orjson writes many times faster. It refuses the stray bytes that a file's name may hold.
+        sliders=orjson.dumps(data["what_if"]).decode().replace("<", "\\u003c"),
     )
 
 

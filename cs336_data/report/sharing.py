@@ -15,7 +15,7 @@ from cs336_data.steps.decontaminate import Decontaminate
 from cs336_data.steps.harm import Harm
 from cs336_data.text import Texts
 
-LONGEST_URL, LONGEST_PASSAGE, MOST_EVIDENCE = 300, 400, 10
+LONGEST_URL, LONGEST_PASSAGE, MOST_EVIDENCE = 300, 400, 16
 MARGIN = 1000
 """Characters masked beyond what is shown, so that no contact detail is cut in two first."""
 NUMBER = "|||NUMBER|||"
@@ -42,8 +42,13 @@ def are_harmful(texts: Sequence[str]) -> list[bool]:
 
 def _without_credentials(versions: Versions, source: str) -> Versions:
     """Before the text is cut into lines, because a private key spans many."""
-    texts = versions.raw, versions.cleaned, versions.final
-    raw, cleaned, final = (text and mask_credentials(text.encode(), source)[0].decode() for text in texts)
+
+    def masked(text: str | None) -> str | None:
+        return text and mask_credentials(text.encode(), source)[0].decode()
+
+    if versions.raw is not None and masked(versions.raw) == versions.raw:
+        return versions  # The later versions are not shown, and only tell which lines were cut.
+    raw, cleaned, final = map(masked, (versions.raw, versions.cleaned, versions.final))
     return replace(versions, raw=raw, cleaned=cleaned, final=final)
 
 

@@ -149,4 +149,6 @@ def _listed(values: np.ndarray[Any, Any]) -> list[Any]:
         return (values.astype(np.int8) if values.dtype.kind == "b" else values).tolist()
     values = np.clip(np.ma.filled(values, np.nan).astype(np.float64), -1e300, 1e300)
     scale = 10.0 ** np.clip(5 - np.floor(np.log10(np.abs(np.nan_to_num(values)) + 1e-15)), 0, 20)
-    return [None if value != value else value or 0 for value in (np.rint(values * scale) / scale).tolist()]
+    listed = (np.rint(values * scale) / scale).astype(object)
+    listed[values == 0], listed[np.isnan(values)] = 0, None
+    return listed.tolist()

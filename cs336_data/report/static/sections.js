@@ -1,6 +1,6 @@
 // The page, top to bottom.
 
-const MOST_REASONS = 3;
+const MOST_REASONS = 3, CPU = "CPU\u00a0s";
 
 function section(id, title, lead, ...body) {
   document.querySelector("nav").append(el("a", { href: `#${id}` }, title));
@@ -59,7 +59,7 @@ function funnel(data, alone) {
 function ranking(heading, unit, entries, total, kind) {
   const most = Math.max(...entries.map(([, value]) => value));
   return el("div.card.ranking", table([heading, "", `>${unit}`, ">Share"],
-    entries.map(([name, value]) => [name, bar([kind, value / most]), unit === "CPU s" ? value.toFixed(2) : whole(value), percent(value, total)])));
+    entries.map(([name, value]) => [name, bar([kind, value / most]), unit === CPU ? value.toFixed(2) : whole(value), percent(value, total)])));
 }
 
 function languages({ languages: { read, kept } }) {
@@ -109,7 +109,7 @@ function time(data) {
   const pins = Object.entries(data.models).map(([setting, pin]) => [setting, el("code", pin.replace(/(sha256:.{12}).*/, "$1"))]);
   return section("time", "Time", null,
     el("div.grid.pair",
-      ranking("Stage", "CPU s", entries, sum(entries.map(([, seconds]) => seconds)), "others"),
+      ranking("Stage", CPU, entries, sum(entries.map(([, seconds]) => seconds)), "others"),
       el("div.card", table(["Made with", ""], [...pins, ...Object.entries(data.versions)]))));
 }
 
@@ -140,4 +140,5 @@ function draw(data) {
     languages(data), domains(data), duplicates(data), selection(data), time(data));
 }
 
-draw(JSON.parse(document.getElementById("data").textContent));
+const stored = (id) => JSON.parse(document.getElementById(id).textContent);
+draw({ ...stored("data"), what_if: stored("sliders") });

@@ -45,6 +45,11 @@ function sharesCard(heading, rows, label = (name) => name) {
     [label(name), [bar(["others", before / most]), bar(["kept", after / most])], percent(before), percent(after)])));
 }
 
+function kindsCard(heading, kinds, by) {
+  const rows = kinds.filter((kind) => kind.by === by);
+  return rows.length > 1 && sharesCard(heading, rows);
+}
+
 function quotesCard({ step, pages_removed: pages, run_words: words, most_quoted: items }) {
   return el("div.card", el("h3", "What quoted the target"),
     el("p", pages
@@ -68,8 +73,8 @@ function selection(data) {
     sites && [el("h3.part", "Who gained and lost"), el("p.muted", "Shares of all tokens, before selection and after it."),
       el("div.grid.pair",
         sharesCard("Sites that gained most", sites.gained, address), sharesCard("Sites that lost most", sites.lost, address),
-        sharesCard("Kind of page, by its length", kinds.filter((kind) => kind.by === "length")),
-        sharesCard("Kind of page, by words in its URL", kinds.filter((kind) => kind.by === "address")))],
+        kindsCard("Kind of page, by its length", kinds, "length"),
+        kindsCard("Kind of page, by words in its URL", kinds, "address"))],
     most.length > 0 && [el("h3.part", "The pages with most copies"),
       el("div.grid.pages", most.map((id) => pageCard(data, asKept(data.pages[id]))))]);
 }
