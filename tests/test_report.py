@@ -83,7 +83,8 @@ def test_hostile_text_stays_text_and_harmful_text_stays_folded(hostile_run, visi
 
     insult = max(abuse().split("\n")[-6:], key=len)[:30]
     assert insult not in shown and "rude.example/" not in shown
-    page.click("#pages button:text-is('main_text')")
+    step = next(row["step"] for row in rows_of(hostile_run) if "rude" in row["url"])
+    page.click(f"#pages button:text-is('{step or 'Kept'}')")
     page.click(".harmful summary")
     page.wait_for_selector(".harmful >> text=rude.example/")
 
