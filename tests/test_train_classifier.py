@@ -28,8 +28,11 @@ def train(capsys, *arguments):
 
 @pytest.fixture
 def sides(tmp_path):
-    menu = "Skip to content\nSidebar\nHome\nNews\nContact\nLog in"
-    good = [f"{menu}\n{SCIENCE.format(n)}\nWrite to jane@glacier.org for the full report." for n in range(30)]
+    menu = "Sidebar\nHome\nNews"
+    good = [
+        f"{menu}\n{' '.join([SCIENCE.format(n)] * 3)}\nWrite to jane@glacier.org for the full report."
+        for n in range(30)
+    ]
     rest = [*map(SALES.format, range(60)), "Home", "Der Fluss entspringt in den nördlichen Hügeln und fließt ins Meer."]
     return [
         "--positive",
