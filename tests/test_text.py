@@ -1,10 +1,12 @@
 import math
+import random
 import string
 import unicodedata
 
 import numpy as np
 
 from cs336_data.core.groups import repeated
+from cs336_data.core.utf8 import is_utf8
 from cs336_data.line_dedup import hash_lines
 from cs336_data.normalise import ngrams, normalised_words
 from cs336_data.text import Texts, slices_of
@@ -100,3 +102,16 @@ def test_line_hashes_tell_lines_apart():
 def test_repeated_keys_come_in_order_of_rank():
     rows, places = repeated(np.array([7, 3, 7, 5, 3, 7], np.uint64), np.array([2, 9, 0, 1, 4, 1], np.uint64))
     assert (rows.tolist(), places.tolist()) == ([4, 1, 2, 5, 0], [0, 1, 0, 1, 2])
+
+
+def test_the_check_of_utf8_agrees_with_python():
+    rng = random.Random(0)
+    edges = [0, 0x7F, 0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF, 0xC0, 0xC1, 0xC2, 0xE0, 0xED, 0xEF, 0xF0, 0xF4, 0xF5, 0xFF]
+    sound, verdicts = "aé€😀\ud7ff\U0010ffff", []
+    for _ in range(20_000):
+        before, after = ("".join(rng.choices(sound, k=rng.choice([0, 1, 40]))).encode() for _ in range(2))
+        data = before + bytes(rng.choices(edges, k=rng.randint(1, 4))) + after
+        if len(data) >= 3:
+            verdicts.append(is_utf8(np.frombuffer(data, np.uint8)))
+            assert verdicts[-1] == (data.decode(errors="replace").encode() == data), data
+    assert 300 < sum(verdicts) < len(verdicts) / 2

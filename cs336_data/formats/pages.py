@@ -1,6 +1,8 @@
 """What every reader takes and gives: options, pages, limits and a note of damage."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import ClassVar, NamedTuple
 
 from pydantic import Field
@@ -14,6 +16,7 @@ MAX_PAGE_BYTES = 16 << 20
 MAX_TEXT_BYTES = 256 << 20
 # How far a reader looks for the end of something too large, before it gives up on the file.
 MAX_SKIPPED_BYTES = 1 << 30
+LEAST_FOR_KERNEL = 500  # Python checks a shorter text in less time than it takes to call one.
 
 
 class ReadOptions(Settings):
@@ -57,12 +60,18 @@ class Page(NamedTuple):
 
 def valid_utf8(text: bytes) -> bytes:
     """The same bytes, with each bad sequence replaced."""
-    if not text.isascii():
-        try:
-            text.decode()
-        except UnicodeDecodeError:
-            return text.decode(errors="replace").encode()
-    return text
+    if text.isascii() or (len(text) >= LEAST_FOR_KERNEL and _utf8_check()(text)):
+        return text
+    return text.decode(errors="replace").encode()
+
+
+@cache
+def _utf8_check() -> Callable[[bytes], bool]:
+    import numpy as np
+
+    from cs336_data.core.utf8 import is_utf8
+
+    return lambda text: is_utf8(np.frombuffer(text, np.uint8))
 
 
 @dataclass
