@@ -135,6 +135,7 @@ def test_a_curriculum_under_random_windows_and_an_unused_setting_are_pointed_out
         (["sea", "."], {}, "not a finished run"),
         (["sea"], {"on": ["target.jsonl"]}, "fitted on this text"),
         (["sea"], {"seeds": [1]}, "two or more"),
+        (["sea"], {"cache": "target.jsonl"}, "must be a local folder"),
         (["sea"], {"model": "lstm"}, "no model is named"),
         (["sea"], {"settings": {"train_step": 3}}, "no setting is named"),
         (["sea"], {"settings": {"train_steps": "many"}}, "needs a value such as"),

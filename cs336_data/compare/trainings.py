@@ -58,9 +58,9 @@ def _cache_folder(given: str | Path | None) -> Path:
     if given is None:
         home = assets.home()
         given = (private_temporary_folder() if home.exists() and not os.access(home, os.W_OK) else home) / "compare"
-    if "://" in str(given):
-        raise UsageError(f"{given}: the cache must be a local folder")
     folder = Path(given).expanduser()
+    if "://" in str(given) or folder.is_file():
+        raise UsageError(f"{given}: the cache must be a local folder")
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

@@ -93,7 +93,7 @@ def _print_losses(comparison: dict[str, Any]) -> None:
         f"The {comparison['model']} model on {comparison['device']}, {comparison['trained_tokens']:,} tokens, seeds "
         f"{comparison['seeds'][0]} to {comparison['seeds'][-1]}; scored on "
         f"{sum(each['tokens'] for each in comparison['scored']):,} tokens in {comparison['scored_documents']:,} "
-        f"documents. {comparison['cached_trainings']} trainings came from the cache."
+        f"documents. Trainings from the cache: {comparison['cached_trainings']}."
         "\nA gap's error covers the seeds and the choice of documents. A gap of under two errors may be chance."
     )
 
