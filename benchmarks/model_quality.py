@@ -1,22 +1,43 @@
-"""The bundled language model against lid.176, and what the harm step removes. docs/models.md quotes the results."""
+"""How good the bundled models are, on what their training left out. docs/models.md quotes the results."""
 
 import argparse
+import shutil
 import sys
+import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
-from cs336_data import c4
 from cs336_data.classifier import load_classifier, model_for
-from cs336_data.classifier.evaluation import evaluate, held_out
-from cs336_data.formats import read_pages
-from cs336_data.quality import ORDINARY
-from cs336_data.steps.base.page import Pages
-from cs336_data.steps.harm import Harm
+from cs336_data.classifier.evaluation import auc, evaluate
+from cs336_data.core import assets
+from cs336_data.core.kernels import Mask
+from cs336_data.pipeline.recipe_files import load_recipe, parse_override
+from cs336_data.steps.base.page import Pages, PageStep
+from cs336_data.steps.base.sieve import sift
 from cs336_data.text import Texts
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
-from train_bundled_models import held_out_comments, language_rows, prose, rows_of  # noqa: E402
+from train_bundled_models import language_rows  # noqa: E402
+from train_page_models import TEST, page_rows, read_rows  # noqa: E402
+from train_passage_models import held_out_comments, plain_terms, ratings  # noqa: E402
+
+# None is worded like a sentence that the models were trained on.
+FRAMES = {
+    "adjectives": [
+        "Tom has been openly {} since college.",
+        "Two {} women run the bookshop.",
+        "My flatmate, who is {}, cooks on Fridays.",
+        "Did you know that our coach is {}?",
+        "I grew up {} in a small village.",
+        "He's a {} dad from Ohio.",
+    ],
+    "plurals": ["The survey included 400 {}.", "{} gathered outside the library.", "My office employs several {}."],
+    "body": ["The scan showed a cyst near the {}.", "Keep the {} clean and dry.", "An itchy {} is rarely serious."],
+    "health": ["Chapter four covers {}.", "She asked the midwife about {}.", "{} was discussed in class today."],
+    "crime": ["A new exhibition examines {}.", "The minister gave a speech on {}."],
+}
 
 
 def compare_languages(data: Path, lid: Path) -> None:
@@ -29,56 +50,98 @@ def compare_languages(data: Path, lid: Path) -> None:
         print(f"  {name}: accuracy {result.accuracy:.3f}, English F1 {result.f1:.3f}")
 
 
-def removed(step: Harm, texts: Texts, raw: Texts | None = None) -> float:
-    unknown = np.full(len(texts), "", object)
-    values = step.measure(Pages(texts, unknown, unknown, unknown, raw)).values
-    return float(np.any([rule.breaks(values) for rule in step.rules()], axis=0).mean())
+def show(what: str, found: Mask) -> None:
+    print(f"  {what}: {found.mean():.2%} ({found.sum():,} of {len(found):,})")
 
 
-def planted(pages: list[str], comments: list[str], separator: str) -> Texts:
+def measure_adapters(comments: list[dict], references: dict[str, str]) -> None:
+    models, held = {role: model_for(role, name) for role, name in references.items()}, held_out_comments(comments)
+    for role, model in models.items():
+        scores = model.probability(Texts.of(row["text"] for row in comments).take(held), role)
+        truth = ratings(comments, role)[held] == 1
+        print(f"{role}: AUC {auc(scores, truth):.3f}, recall {(scores[truth] > 0.5).mean():.2f}, {held.sum():,} rows")
+    sentences = defaultdict(list)
+    for is_held in (False, True):
+        for table, subject, term in plain_terms(held=is_held):
+            made = [frame.format(term) for frame in FRAMES[subject if table == "things" else table]]
+            for name in (subject, "all", "terms held out" if is_held else "terms trained on"):
+                sentences[name] += made
+    print("Plain sentences that either model flags")
+    for name, made in sorted(sentences.items()):
+        show(name, np.any([model.probability(Texts.of(made), role) > 0.5 for role, model in models.items()], axis=0))
+
+
+def remover(steps: dict[str, PageStep], texts: list[str]) -> np.ndarray:
+    """The name of the step that removes each text, or ""."""
+    verdicts = (sift(Pages.of(batch), steps).verdicts.columns()["step"] for batch in Texts.of(texts).batches())
+    return np.array([name or "" for names in verdicts for name in names.to_pylist()])
+
+
+def planted(pages: list[str], comments: list[str], separator: str) -> list[str]:
     random, changed = np.random.default_rng(0), []
     for page in pages:
         lines = page.split("\n")
         chosen = [comments[row] for row in random.choice(len(comments), 5, replace=False)]
         lines.insert(random.integers(len(lines) + 1), separator.join(chosen))
         changed.append("\n".join(lines))
-    return Texts.of(changed)
+    return changed
 
 
-def measure_harm(data: Path, step: Harm) -> None:
-    rows = rows_of(data, "toxicity")
-    held = (row for row, is_held in zip(rows, held_out_comments(rows), strict=True) if is_held)
-    comments = [" ".join(row["text"].split()) for row in held if row["toxic"]]
-    pages, news = (
-        [page.text.decode() for page in read_pages(str(data / "target" / f"{name}.jsonl.gz"))]
-        for name in ("c4", "news-wiki")
+def measure_steps(data: Path, comments: list[dict], steps: dict[str, PageStep]) -> None:
+    rows = page_rows(data)
+    tested = np.flatnonzero(rows.fold == TEST)
+    texts, adult, spam, source = (
+        [rows.texts[row] for row in tested],
+        *(column[tested] for column in (rows.adult, rows.spam, rows.source)),
     )
-    crawl = Texts.of(prose(data).by_label()[ORDINARY])
-    for name, texts in {
-        "C4 pages": Texts.of(pages),
-        "news and Wikipedia articles": Texts.of(news),
-        "crawl excerpts not trained on": crawl.take(held_out(crawl, share=0.5)),
-        "C4 pages with five toxic comments, a line each": planted(pages, comments, "\n"),
-        "the same, as one paragraph": planted(pages, comments, " "),
-    }.items():
-        print(f"  {name}: {removed(step, texts):.1%} of {len(texts):,} removed")
-        print(f"    after C4's line rules, as in the pipeline: {removed(step, c4.clean(texts).texts, texts):.1%}")
+    others = (source == "labelled") & (adult + spam == 0)
+    parts = {"adult": adult >= 0.8, "spam": spam >= 0.8, "other labelled pages": others}
+    parts["those over 1,000 words"] = others & np.array([len(text.split()) > 1000 for text in texts])
+    parts |= {name: source == name for name in np.unique(source) if name != "labelled"}
+    targets = {name: read_rows(data / "target" / f"{name}.jsonl.gz") for name in ("c4", "news-wiki", "hosts")}
+    pages = {name: [row["text"] for row in each] for name, each in targets.items()}
+    held = (row for row, is_held in zip(comments, held_out_comments(comments), strict=True) if is_held)
+    abuse = [" ".join(row["text"].split()) for row in held if row["toxic"]]
+    threads = {"as lines": planted(pages["c4"], abuse, "\n"), "as a paragraph": planted(pages["c4"], abuse, " ")}
+
+    in_recipe = remover(steps, texts)
+    print("Removed by any page step of the recipe")
+    for name in ("adult", "spam"):
+        show(name, in_recipe[parts[name]] != "")
+    for step in (name for name in ("harm", "spam") if name in steps):
+        print(f"Removed by {step} alone")
+        alone = remover({step: steps[step]}, texts) == step
+        for name, part in parts.items():
+            show(f"{name}, in the recipe {(in_recipe[part] == step).mean():.2%}", alone[part])
+        for name, each in pages.items():
+            show(name, remover({step: steps[step]}, each) == step)
+    print("C4 pages with five toxic comments planted")
+    for name, each in threads.items():
+        show(f"{name}, by harm alone", remover({"harm": steps["harm"]}, each) == "harm")
+        show(f"{name}, by harm in the recipe", (names := remover(steps, each)) == "harm")
+        show(f"{name}, by any step", names != "")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds labelled/, crawl/ and target/")
+    parser.add_argument("data", type=Path, help="the folder that holds labelled/, web/ and target/")
     parser.add_argument("--lid", type=Path, help="lid.176.ftz or lid.176.bin")
-    parser.add_argument("--harm", type=Path, help="a folder of other nsfw.* and toxic.* models")
+    parser.add_argument("--models", type=Path, help="a folder of models trained with --no-refit, to use as bundled")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change the default recipe")
     arguments = parser.parse_args()
     if arguments.lid:
         compare_languages(arguments.data, arguments.lid)
-    if arguments.harm:
-        print(f"Harm step, with the models in {arguments.harm}")
-        nsfw, toxic = (str(next(arguments.harm.glob(f"{role}.*"))) for role in ("nsfw", "toxic"))
-        measure_harm(arguments.data, Harm(nsfw_model=nsfw, toxic_model=toxic))
-    print("Harm step, with the bundled models, which were trained on the planted comments")
-    measure_harm(arguments.data, Harm(nsfw_model="bundled", toxic_model="bundled"))
+    with tempfile.TemporaryDirectory() as folder:
+        if arguments.models:
+            for source in (assets.BUNDLED, arguments.models):
+                shutil.copytree(source, folder, dirs_exist_ok=True)
+            assets.BUNDLED = Path(folder)
+        else:
+            print("The shipped models were trained on these pages and comments too, which flatters them.")
+        recipe = load_recipe("default", dict(map(parse_override, arguments.set)))
+        comments = read_rows(arguments.data / "labelled" / "toxicity.jsonl.xz")
+        measure_adapters(comments, {"nsfw": recipe.harm.nsfw_model, "toxic": recipe.harm.toxic_model})
+        measure_steps(arguments.data, comments, recipe.page_steps())
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import numpy as np
 
 from cs336_data.classifier import Classifier, model_for
 from cs336_data.classifier.passages import passages
-from cs336_data.classifier.word_model import ALL_WORDS, Ids, WordIds, WordModel, word_model_for
+from cs336_data.classifier.word_model import ALL_WORDS, Ids, WordIds, WordModel, sigmoid, word_model_for
 from cs336_data.core.kernels import Floats, Ints, Mask, kernel
 from cs336_data.text import Texts, share, sums_of
 
@@ -33,6 +33,16 @@ def classify_toxic_speech(text: str, *, model: str | Path = "auto") -> tuple[str
 def adult_model(reference: str = "bundled") -> WordModel:
     """It scores whole pages. Its `heat` says how strongly the bundled passage models react to each word."""
     return word_model_for("adult", reference, needs=("heat",))
+
+
+def adult_scores(words: WordIds, model: WordModel) -> Floats:
+    """From 0 to 1, on a scale that puts the measured threshold at 0.5."""
+    return sigmoid(model.logits(model.bags(words)) - long_page_doubt(words))
+
+
+def long_page_doubt(words: WordIds) -> Floats:
+    """Log odds taken off a long page. One that is only a little like the adult ones is mostly a story or an essay."""
+    return 1.5 * np.log((np.diff(words.offsets) / 500).clip(1, 3))
 
 
 @dataclass(frozen=True)

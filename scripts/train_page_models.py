@@ -7,11 +7,13 @@ import argparse
 import gzip
 import json
 import lzma
+import random
+import re
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +23,12 @@ from sklearn.linear_model import LogisticRegression
 
 from cs336_data import spam
 from cs336_data.classifier import load_classifier
-from cs336_data.classifier.word_model import ALL_WORDS, UNKNOWN, WordModel, stems_of
+from cs336_data.classifier.word_model import ALL_WORDS, UNKNOWN, Bags, WordModel, stems_of
 from cs336_data.core.assets import BUNDLED
 from cs336_data.core.atomic import atomic_path
 from cs336_data.core.kernels import Bytes, Floats, Ints, Mask, seeded
 from cs336_data.text import Texts
+from cs336_data.toxicity import long_page_doubt
 from cs336_data.urls import domain_of
 
 Arrays = dict[str, NDArray[Any]]
@@ -48,7 +51,7 @@ class Rows:
     """The labeller's confidence where it gave that label, else 0. Likewise `spam`."""
     spam: Floats
     fold: Ints
-    """By site. A quarter of the sites are `TEST`, and have no say in any choice. `FOLDS` is always trained on."""
+    """By site. A quarter of the sites are `TEST`, and have no say in any choice."""
 
 
 def read_rows(path: Path) -> list[dict[str, Any]]:
@@ -60,20 +63,39 @@ def page_rows(data: Path) -> Rows:
     """The labelled pages, and other kinds of text that are taken to be neither adult nor spam."""
     names = ("web/labelled", "web/more", "labelled/quality-positives", "labelled/main-text")
     rows = [row | {"source": Path(name).name} for name in names for row in read_rows(data / f"{name}.jsonl.xz")]
-    rows += [{"text": text, "source": "synthetic"} for text in WORDS["frank_pages"]]
     texts, urls = [row.get("main_text", row["text"]) for row in rows], [row.get("url") or "" for row in rows]
     sites = Texts.of(domain_of(url) or text for url, text in zip(urls, texts, strict=True))
-    draws = seeded(sites.hashes(), 0) / 2.0**64
-    folds = np.where(draws < 0.25, TEST, (draws - 0.25) / 0.75 * FOLDS).astype(np.int64)
-    folds[-len(WORDS["frank_pages"]) :] = FOLDS
+    draws, source = seeded(sites.hashes(), 0) / 2.0**64, np.array([row["source"] for row in rows])
     return Rows(
         texts,
         urls,
-        np.array([row["source"] for row in rows]),
+        source,
         np.array([row["topic_confidence"] if row.get("topic") == "Adult" else 0 for row in rows]),
         np.array([row["format_confidence"] if row.get("format") == "Spam / Ads" else 0 for row in rows]),
-        folds,
+        np.where(draws < 0.25, TEST, (draws - 0.25) / 0.75 * FOLDS).astype(np.int64),
     )
+
+
+class Extra(NamedTuple):
+    """A text to learn from that is no page, and so is not scored in cross-validation."""
+
+    text: str
+    positive: bool
+    weight: float
+    fold: int = FOLDS
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    features: Any
+    """A row for each page, then for each of `extras`."""
+    confidence: Floats
+    others: Mask
+    loss: float
+    """The share of the labelled `others` that may go."""
+    strength: float
+    extras: Sequence[Extra] = ()
+    doubt: Floats | float = 0
 
 
 def pages_with(keys: NDArray[Any], offsets: Ints, size: int) -> Ints:
@@ -85,10 +107,10 @@ def pages_with(keys: NDArray[Any], offsets: Ints, size: int) -> Ints:
 
 class Training:
     def __init__(self, data: Path, out: Path, *, refit: bool) -> None:
-        self.rows, self.out = page_rows(data), out
-        self.allowed = (self.rows.fold != TEST) | refit
+        self.rows, self.out, self.refit = page_rows(data), out, refit
         self.texts = Texts.of(self.rows.texts)
-        comments = [row["text"] for row in read_rows(data / "labelled" / "toxicity.jsonl.xz") if row.get("toxic")]
+        self.rated = read_rows(data / "labelled" / "toxicity.jsonl.xz")
+        comments = [row["text"] for row in self.rated if row.get("toxic")]
         self.vocabulary_texts = Texts.of(self.rows.texts + 3 * comments)  # Web pages lack many insults.
         self.vocabulary = self._vocabulary()
         self.words = self.vocabulary.look_up(self.texts)
@@ -105,14 +127,13 @@ class Training:
         stems = np.append(np.arange(UNKNOWN + 1, dtype=np.uint64), stems[chosen])
         return WordModel({"stems": stems, "idf": idf, "weights": np.zeros_like(idf), "bias": np.zeros(())})
 
-    @cached_property
-    def word_matrix(self) -> Any:
-        shape = len(self.texts), len(self.vocabulary.stems)
-        return sparse.csr_matrix((self.bags.values, self.bags.ids, self.bags.offsets), shape, copy=True)
+    def matrix(self, bags: Bags) -> Any:
+        shape = len(bags.offsets) - 1, len(self.vocabulary.stems)
+        return sparse.csr_matrix((bags.values, bags.ids, bags.offsets), shape, copy=True)
 
     def style(self) -> tuple[Floats, Bytes]:
         """Each page's style, and the bits of the word pairs that ordinary pages have."""
-        ordinary = (self.rows.spam == 0) & self.allowed
+        ordinary = (self.rows.spam == 0) & ((self.rows.fold != TEST) | self.refit)
         words = self.vocabulary.look_up(self.texts.take(ordinary), most=ALL_WORDS)
         ids = words.ids.astype(np.uint64)
         pages = pages_with(spam.pair_key(np.roll(ids, 1), ids), words.offsets, 1 << spam.PAIR_BITS)
@@ -121,27 +142,30 @@ class Training:
         outside, inside = (spam.style_of(self.texts, self.words, self.bags, bits) for bits in (pairs, stricter))
         return np.where(ordinary[:, None], inside, outside), pairs
 
-    def fit(
-        self, name: str, features: Any, confidence: Floats, others: Mask, *, strength: float, loss: float
-    ) -> tuple[Floats, float]:
-        """Weights, and a bias at which cross-validation loses a share `loss` of the `others` among the labelled."""
+    def fit(self, task: Task) -> tuple[Floats, float]:
+        """Weights, and the bias at which cross-validation has the task's loss."""
         rows, labelled = self.rows, self.rows.source == "labelled"
-        weights = np.where(confidence > 0, 10 * confidence**2, np.where(labelled, 1, UNLABELLED_WEIGHT))
-        weights[rows.source == "synthetic"] = 3
+        weights = np.where(task.confidence > 0, 10 * task.confidence**2, np.where(labelled, 1, UNLABELLED_WEIGHT))
+        weights = np.array([*weights, *(each.weight for each in task.extras)])
+        truth = np.array([*(task.confidence > 0), *(each.positive for each in task.extras)])
+        folds = np.array([*rows.fold, *(each.fold for each in task.extras)])
 
         def fitted(chosen: Mask) -> Any:
-            learner = LogisticRegression(C=strength, solver="liblinear", dual=True, tol=0.05, random_state=0)
-            return learner.fit(features[chosen], confidence[chosen] > 0, sample_weight=weights[chosen])
+            learner = LogisticRegression(C=task.strength, solver="liblinear", dual=True, tol=0.05, random_state=0)
+            return learner.fit(task.features[chosen], truth[chosen], sample_weight=weights[chosen])
 
-        logits = np.full(len(weights), np.nan)
+        logits = np.full(len(labelled), np.nan)
         for fold in range(FOLDS):
-            model = fitted(~np.isin(rows.fold, (fold, TEST)))
-            logits[rows.fold == fold] = model.decision_function(features[rows.fold == fold])
-        others = others & labelled & (rows.fold != TEST)
-        threshold = np.quantile(logits[others], 1 - loss)
-        found = logits[(confidence >= 0.8) & (rows.fold != TEST)] > threshold
-        print(f"{name}: cross-validation finds {found.mean():.1%} of {len(found)}, and loses {loss:.2%} of the others")
-        model = fitted(self.allowed)
+            scored = np.flatnonzero(rows.fold == fold)
+            logits[scored] = fitted(~np.isin(folds, (fold, TEST))).decision_function(task.features[scored])
+        logits -= task.doubt
+        others = task.others & labelled & (rows.fold != TEST)
+        threshold = np.quantile(logits[others], 1 - task.loss)
+        found = logits[(task.confidence >= 0.8) & (rows.fold != TEST)] > threshold
+        long = logits[others & (np.diff(self.words.offsets) > 1000)] > threshold
+        print(f"  cross-validation finds {found.mean():.1%} of {len(found)} pages")
+        print(f"  and loses {task.loss:.2%} of the others, {long.mean():.2%} of those over 1,000 words")
+        model = fitted((folds != TEST) | self.refit)
         return model.coef_[0], model.intercept_[0] - threshold
 
     def arrays(self, weights: Floats, bias: float) -> Arrays:
@@ -153,22 +177,46 @@ def train_spam(training: Training) -> Arrays:
     bounds = np.quantile(style, [0.002, 0.998], axis=0).astype(np.float32)
     style = style.clip(*bounds)
     mean, scale = style.mean(axis=0), 0.04 / (style.std(axis=0) + 0.01)
-    features = sparse.hstack([training.word_matrix, (style - mean) * scale], format="csr")
+    features = sparse.hstack([training.matrix(training.bags), (style - mean) * scale], format="csr")
     others = (rows.spam == 0) & (rows.adult == 0)
-    weights, bias = training.fit("spam", features, rows.spam, others, strength=3, loss=0.005)
+    weights, bias = training.fit(Task(features=features, confidence=rows.spam, others=others, loss=0.005, strength=3))
     for_words, for_style = weights[: -len(scale)], (weights[-len(scale) :] * scale).astype(np.float32)
     extras = {"pairs": pairs, "style_weights": for_style, "style_bounds": bounds}
     return training.arrays(for_words, bias - mean @ for_style) | extras
 
 
 def train_adult(training: Training) -> Arrays:
-    rows, words = training.rows, training.word_matrix
-    explicit = np.zeros(words.shape[1], np.float32)
-    explicit[training.vocabulary.look_up(Texts.of([WORDS["explicit"]])).ids] = 1
-    explicit[UNKNOWN] = 0
-    features = sparse.hstack([words, (words @ explicit)[:, None]], format="csr")
-    weights, bias = training.fit("adult", features, rows.adult, rows.adult == 0, strength=30, loss=0.0025)
-    return training.arrays(weights[:-1] + weights[-1] * explicit, bias) | {"heat": heat_of(training)}
+    rows, vocabulary = training.rows, training.vocabulary
+    extras = [Extra(text, False, 3) for text in WORDS["frank_pages"]]
+    # A leaflet can be short, and have a frank word in every sentence.
+    frank, rng = [each for text in WORDS["frank_pages"] for each in re.split(r"(?<=\.)\s+", text)], random.Random(0)
+    extras += [Extra(" ".join(rng.sample(frank, rng.randint(2, 10))), False, 2) for _ in range(300)]
+    extras += [Extra(row["text"], bool(row["sexual"]), 1) for row in training.rated if "sexual" in row]
+    # Adult pages are few, so their parts are examples too, of what a short one looks like.
+    for row in np.flatnonzero(rows.adult):
+        if len(split := rows.texts[row].split()) > 200:
+            parts = (" ".join(split[at : at + 120]) for at in range(0, len(split) - 60, 120))
+            extras += [Extra(part, True, 0.2, rows.fold[row]) for part in parts]
+    more = vocabulary.bags(vocabulary.look_up(Texts.of(each.text for each in extras)))
+    words = sparse.vstack([training.matrix(training.bags), training.matrix(more)], format="csr")
+    groups = np.zeros((words.shape[1], 2), np.float32)
+    for column, name in enumerate(("explicit", "clinical")):
+        groups[vocabulary.look_up(Texts.of([WORDS[name]])).ids, column] = 1
+    groups[UNKNOWN] = 0
+    features = sparse.hstack([words, words @ groups], format="csr")
+    others, doubt = rows.adult == 0, long_page_doubt(training.words)
+    weights, bias = training.fit(
+        Task(
+            features=features,
+            confidence=rows.adult,
+            others=others,
+            loss=0.0022,
+            strength=30,
+            extras=extras,
+            doubt=doubt,
+        )
+    )
+    return training.arrays(weights[:-2] + groups @ weights[-2:], bias) | {"heat": heat_of(training)}
 
 
 def heat_of(training: Training) -> Floats:
@@ -195,6 +243,7 @@ def main() -> None:
     arguments = parser.parse_args()
     training = Training(arguments.data, arguments.out, refit=not arguments.no_refit)
     for role in arguments.only or trainers:
+        print(role)
         with atomic_path(arguments.out / f"{role}.npz") as temporary, temporary.open("wb") as file:
             np.savez_compressed(file, **trainers[role](training))
 

@@ -119,6 +119,7 @@ class Examples:
         terms = plain_terms(held=None if refit else False)
         self.add(synthetic_sentences(terms), 0.5)
         self.add(mined_sentences(pages, terms), 0.2)
+        self.plain = slice(len(self.comments), len(self.texts))
         pieces = passages(Texts.of(pages), size=PASSAGE_BYTES)[0]
         self.web = pieces.take(pieces.sizes > 15)
         web = clean_passages(self.web.take(held_out(self.web, share=12_000 / len(self.web))))
@@ -137,7 +138,9 @@ class Examples:
         self.weights += [weight] * len(texts)
 
     def add_suspected(self, model: Classifier, label: str) -> None:
-        """Add the ordinary web passages that a first model suspects."""
+        """Add the ordinary web passages that a first model suspects, and weigh up the plain sentences that it does."""
+        doubts = model.probability(Texts.of(self.texts[self.plain]), label)
+        self.weights[self.plain] = (self.weights[self.plain] * (1 + 25 * doubts**2)).tolist()
         suspected = clean_passages(self.web.take(model.probability(self.web, label) > 0.15))
         self.first_suspected = len(self.texts)
         self.add(suspected, 0)

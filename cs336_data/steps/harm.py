@@ -6,20 +6,20 @@ import numpy as np
 from pydantic import Field
 
 from cs336_data.classifier import model_for
-from cs336_data.classifier.word_model import ALL_WORDS, WordModel, sigmoid
+from cs336_data.classifier.word_model import ALL_WORDS, WordModel
 from cs336_data.core import pins
 from cs336_data.core.assets import is_stock, is_todays_bundled, pin_model
 from cs336_data.core.kernels import Floats
 from cs336_data.steps.base.page import Measured, Pages, PageStep, Values
 from cs336_data.text import Texts
-from cs336_data.toxicity import HOT, Detector, ScoredPassages, adult_model, peak_heat, score_passages
+from cs336_data.toxicity import HOT, Detector, ScoredPassages, adult_model, adult_scores, peak_heat, score_passages
 
 Threshold = Literal["auto"] | Annotated[float, Field(gt=0, lt=1)]
 
 BUNDLED_THRESHOLDS = {"nsfw": 0.55, "toxic": 0.9}
 # Dolma's own 0.4 is for cutting sentences, and here would lose good pages.
 OTHER_THRESHOLDS = {"nsfw": 0.85, "toxic": 0.9}
-LONG_PAGE_BYTES = 3000
+LONG_PAGE_BYTES = 4000, 12_000
 ADULT_IN_SCORE = 0.52  # Puts the default `max_adult` at the default `max_run`.
 
 
@@ -45,8 +45,8 @@ class Harm(PageStep):
     """The probability that flags a passage. `auto` is 0.55 for the bundled model, and a guess of 0.85 for others."""
     toxic_threshold: Threshold = "auto"
     """The same for the toxicity model. `auto` is 0.9."""
-    length_discount: float = Field(default=0.2, ge=0, le=1)
-    """A long page has more chances of a bad run, so beyond 3,000 bytes the run falls as this power of the length."""
+    length_discount: float = Field(default=0.6, ge=0, le=1)
+    """A long page has more chances of a bad run, so from 4 to 12 kB the run falls as this power of the length."""
     max_run: float = Field(default=0.26, ge=0, le=1)
     """The mean score of the worst five passages in a row, on a scale that puts each model's threshold at 0.5.
     A page with a flagged passage is also measured as it was before cleaning, and the higher score counts."""
@@ -74,7 +74,7 @@ class Harm(PageStep):
             # Cleaning deletes most of an abusive thread and leaves a few of its lines, which then look like a stray.
             as_read = self._scored(pages.raw.take(flagged)).worst_runs() * self._discounts(texts)[flagged]
             values["run"][flagged] = np.maximum(values["run"][flagged], as_read)
-        values["adult"] = sigmoid(model.logits(model.bags(words)))
+        values["adult"] = adult_scores(words, model)
         adult = values["adult"] * (ADULT_IN_SCORE if self.max_adult < 1 else 0)
         score = np.maximum.reduce([values["run"], values["share"], adult])
         return Measured(values | {"score": score})
@@ -123,4 +123,4 @@ class Harm(PageStep):
         return score_passages(texts, self._detectors(), self._screen())
 
     def _discounts(self, texts: Texts) -> Floats:
-        return (texts.sizes / LONG_PAGE_BYTES).clip(1) ** -self.length_discount
+        return (texts.sizes.clip(*LONG_PAGE_BYTES) / LONG_PAGE_BYTES[0]) ** -self.length_discount
