@@ -121,10 +121,19 @@ def test_an_unknown_language_gets_a_suggestion(code):
 
 
 def test_language_header():
-    pages = pages_of(["x"] * 5, ["eng", "zho,eng", "", "zho", " ENG "])
+    pages = pages_of([ENGLISH] * 5, ["eng", "zho,eng", "", "zho", " ENG "])
     assert reasons(LanguageHeader(keep=["en"]), pages) == ["", "", "", "keep", ""]
     assert reasons(LanguageHeader(keep=["zh"]), pages) == ["keep", "", "", "", "keep"]
     assert reasons(LanguageHeader(keep=["en", "vec"]), pages) == [""] * 5  # No header names Venetian.
+
+
+def test_a_foreign_page_with_english_menus_goes_before_it_is_cleaned():
+    french = (
+        "Home\n" + "Le bac quitte le quai nord à midi, et la traversée dure une heure quand la mer est calme.\n" * 9
+    )
+    pages = pages_of([french] * 3, ["fra,eng", "eng,fra", ""])
+    assert reasons(LanguageHeader(keep=["en"]), pages) == ["drop_little_english", "", ""]
+    assert reasons(LanguageHeader(keep=["en", "fr"]), pages) == [""] * 3
 
 
 def test_harm_finds_a_run_in_a_long_page():

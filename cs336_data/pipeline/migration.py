@@ -10,9 +10,11 @@ from cs336_data.steps.custom.function import Function
 from cs336_data.steps.dedup.lines import LineDedup
 from cs336_data.steps.harm import Harm
 from cs336_data.steps.input import Input
+from cs336_data.steps.language import LanguageHeader
 from cs336_data.steps.main_text import MainText
 
 AS_IN_FIRST_RELEASE: dict[str, dict[str, Any]] = {
+    LanguageHeader.name: {"drop_little_english": False},
     LineDedup.name: {"lines": "all"},
     Harm.name: {"length_discount": 0, "max_adult": 1},
 }

@@ -9,34 +9,53 @@ import numpy as np
 from pydantic import Field
 
 from cs336_data.classifier import model_for
+from cs336_data.classifier.passages import excerpts
 from cs336_data.core.assets import pin_model
 from cs336_data.core.errors import UsageError
 from cs336_data.langid import ENGLISH, UNDETERMINED, header_codes, page_languages
 from cs336_data.steps.base.page import Measured, Pages, PageStep, Rule
 from cs336_data.steps.base.step import Reason
 
+SPANS, SPAN_BYTES, LITTLE = 4, 100, 0.05
+
 
 class LanguageHeader(PageStep):
     """Remove a page when the crawl's language header names none of the wanted languages. A page without one stays."""
 
     name = "language_header"
-    columns = {"unwanted": "Whether the header names only other languages."}
-    reasons = {"keep": Reason("the crawl's language header names no wanted language", ".enabled=false")}
+    columns = {
+        "unwanted": "Whether the header names only other languages.",
+        "little_english": "Whether English comes second in the header, and the text has next to none.",
+    }
+    reasons = {
+        "keep": Reason("the crawl's language header names no wanted language", ".enabled=false"),
+        "drop_little_english": Reason("it is in another language, with a little English", ".drop_little_english=false"),
+    }
 
     keep: list[str] = []
     """The wanted languages. Empty means those of `language.keep`. One that headers cannot name keeps every page."""
+    drop_little_english: bool = True
+    """Drop a page whose header names English only after an unwanted language, if a sample of its text agrees.
+    That English is nearly always menus, and such pages are most of what would be cleaned."""
 
     def measure(self, pages: Pages) -> Measured:
         codes = [header_codes().get(language, []) for language in self.keep]
-        wanted = {*self.keep, UNDETERMINED}.union(*codes)
-        unwanted = set()
+        wanted, english = {*self.keep, UNDETERMINED}.union(*codes), {ENGLISH, *header_codes()[ENGLISH]}
+        unwanted, english_later = set(), set()
         for header in set(pages.languages) if codes and all(codes) else ():
             if (named := re.findall("[a-z]+", header.lower())) and wanted.isdisjoint(named):
                 unwanted.add(header)
-        return Measured({"unwanted": np.array([header in unwanted for header in pages.languages], np.bool_)})
+            elif named and named[0] not in wanted and wanted.intersection(named) <= english:
+                english_later.add(header)
+        little_english = np.array([header in english_later for header in pages.languages], np.bool_)
+        if little_english.any():
+            spans = excerpts(pages.texts.take(little_english), spans=SPANS, size=SPAN_BYTES)
+            little_english[little_english] = model_for("language", "bundled").probability(spans, ENGLISH) < LITTLE
+        is_unwanted = np.array([header in unwanted for header in pages.languages], np.bool_)
+        return Measured({"unwanted": is_unwanted, "little_english": little_english})
 
     def rules(self) -> list[Rule]:
-        return [Rule("keep", "unwanted", high=0)]
+        return [Rule("keep", "unwanted", high=0), *super().rules()]
 
 
 class Language(PageStep):
