@@ -34,14 +34,14 @@ set_option = click.option(
     multiple=True,
     metavar="KEY=VALUE",
     callback=_parse_overrides,
-    help="Override one setting of the recipe. Repeatable.",
+    help="Override one setting. Repeatable.",
 )
 recipe_option = click.option(
     "--recipe",
     default="default",
     show_default=True,
     metavar="NAME_OR_FILE",
-    help="A TOML file, or default, leaderboard or tokenize-only.",
+    help="A TOML file, or default, leaderboard, code, curated, mix or tokenize-only.",
 )
 workers_option = click.option(
     "--workers", type=click.IntRange(1), help="Processes to use.  [default: the CPUs this process may use]"

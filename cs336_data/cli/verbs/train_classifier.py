@@ -11,8 +11,8 @@ COUNT = click.IntRange(1, 2**31 - 1)
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--positive", multiple=True, metavar="INPUT", help="TrainingSet of what you want; repeatable.")
-@click.option("--negative", multiple=True, metavar="INPUT", help="TrainingSet of everything else; repeatable.")
+@click.option("--positive", multiple=True, metavar="INPUT", help="Examples of what you want; repeatable.")
+@click.option("--negative", multiple=True, metavar="INPUT", help="Examples of everything else; repeatable.")
 @click.option("--positive-label", help="The label that the figures are about.  [default: wiki, or the rarest]")
 @click.option("--negative-label", default="cc", help="The label of the negatives.")
 @click.option("--labelled", multiple=True, metavar="INPUT", help="Rows that carry their own labels; repeatable.")
@@ -89,7 +89,7 @@ def command(
         print_json(asdict(trained))
     else:
         result = trained.held_out
-        say("TrainingSet: " + ", ".join(f"{count:,} {name}" for name, count in trained.examples.items()))
+        say("Examples: " + ", ".join(f"{count:,} {name}" for name, count in trained.examples.items()))
         for reason, count in trained.skipped.items():
             say(f"Left out: {count:,} ({reason})")
         say(f"Held out: {result.texts:,} texts, accuracy {result.accuracy:.3f}")
