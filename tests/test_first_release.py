@@ -78,6 +78,7 @@ def test_the_recipe_means_what_it_meant(old):
         *("url", "language_header", "c4", "language", "gopher", "repetition", "bad_words", "harm", "quality", "digits"),
         *("pii", "decontaminate", "url_dedup", "near_dedup", "line_dedup", "select"),
     ]
+    assert (recipe.gopher.max_bullet_lines, recipe.gopher.max_ellipsis_lines) == (0.9, 0.3)
     result = run("pages.jsonl", "again", recipe=recipe, workers=1)
     # Two different texts at one URL both stay now.
     assert removed(result) == {"c4": 1, "gopher": 1, "digits": 1, "decontaminate": 1, "near_dedup": 1}

@@ -97,6 +97,15 @@ def test_a_run_keeps_quotations_wrapped_prose_code_formulas_and_lists(tmp_path):
     assert fates(result)["https://site3.example/"] == ("main_text", "empty")
 
 
+def test_a_run_keeps_a_bulleted_text_and_one_that_trails_off_but_no_list_of_teasers(tmp_path):
+    bulleted = "\n".join(f"- {line}" for line in article(3).split("\n"))
+    trailing = "\n".join(article(4).split("\n")[:3]) + ".."
+    teasers = article(5).replace(".\n", "...\n")
+    result = run(write_wet(tmp_path / "a.wet.gz", numbered([bulleted, trailing, teasers])), tmp_path / "out", workers=1)
+    assert sorted(decoded(result.train_bin)) == sorted([bulleted, trailing])
+    assert fates(result)["https://site2.example/"] == ("gopher", "max_ellipsis_lines")
+
+
 def test_lines_stay_whole_and_in_order_whatever_else_is_in_the_batch(monkeypatch):
     rng = random.Random(0)
     pool = [*framed(f"{TUTORIAL}\n{CHINESE}").split("\n"), "", " ", "•", "• x", "\0", "😀" * 99, "a " * 999, "…", "”"]

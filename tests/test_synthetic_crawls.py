@@ -17,7 +17,7 @@ from cs336_data.text import Texts
 GENERATOR = Path(__file__).parents[1] / "benchmarks" / "generate_crawl.py"
 STEP_OF_FAULT = {
     **dict.fromkeys(["login_wall", "placeholder"], "main_text"),
-    **dict.fromkeys(["long_words", "hashtags", "trailing_off", "bullets", "figures"], "gopher"),
+    **dict.fromkeys(["long_words", "hashtags", "trailing_off", "figures"], "gopher"),
     **dict.fromkeys(["repeated_keyword", "repeated_passage"], "repetition"),
     "directory": "pii",
 }

@@ -52,10 +52,6 @@ def trailing_off(story: Story) -> list[str]:
     return _every(story, 6, "{}...")
 
 
-def bullets(story: Story) -> list[str]:
-    return [f"• {sentence}" for sentence in _sentences(story)]
-
-
 def figures(story: Story) -> list[str]:
     def scores() -> str:
         return " ".join(str(story.rng.randrange(100, 999)) for _ in range(30))
@@ -101,8 +97,7 @@ FAULTS: tuple[tuple[Callable[[Story], list[str]], int], ...] = (
     (login_wall, 7),
     (long_words, 3),
     (hashtags, 4),
-    (trailing_off, 4),
-    (bullets, 4),
+    (trailing_off, 8),
     (figures, 4),
     (no_small_words, 3),
     (repeated_lines, 6),

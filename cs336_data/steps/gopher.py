@@ -2,6 +2,7 @@
 
 The paper's thresholds are for prose alone. A main text also has code, tables and quoted posts, and with them the rules
 on repeats and on words without letters would remove a third of documentation pages, so those are looser here.
+So are the rules on bullets and ellipses, which are aimed at menus and teasers that a main text no longer has.
 """
 
 from typing import Literal
@@ -33,10 +34,10 @@ class Gopher(PageStep):
     """`#` signs for each word."""
     max_ellipses: Amount = 0.1
     """Ellipses for each word."""
-    max_bullet_lines: Share = 0.9
-    """Share of lines that start with a bullet."""
-    max_ellipsis_lines: Share = gopher.MAX_ELLIPSIS_LINES
-    """Share of lines that end in an ellipsis."""
+    max_bullet_lines: Share = 1.0
+    """Share of lines that start with a bullet. The paper's 0.9 removes instructions, timelines and release notes."""
+    max_ellipsis_lines: Share = 0.5
+    """Share of lines that end in an ellipsis. The paper's 0.3 removes a text of three paragraphs if one trails off."""
     min_letter_words: Share = 0.7
     """Share of words that hold a letter."""
     min_stop_words: Count = 2
