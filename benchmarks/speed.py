@@ -20,11 +20,18 @@ from typing import Any
 import click
 import pyarrow.parquet as pq
 from measure import CS336_DATA, measure, peer_python, print_table
+from speed_cases import MODELS
 from versus_datatrove import ONE_THREAD, datatrove_python
 
+from cs336_data.classifier import model_for
+from cs336_data.core import assets
 from cs336_data.formats import find_sources, read_pages, read_records
 
 OURS = ("adapter", "library")
+BATCH_ONLY = "polars-textproc"
+"""An adapter takes one string, so its peers are those that do too."""
+NO_TELEMETRY = {"DO_NOT_TRACK": "1", "SCARF_NO_ANALYTICS": "1", "DAFT_ANALYTICS_ENABLED": "0"}
+PEER_SETTINGS = ONE_THREAD | NO_TELEMETRY | {"POLARS_MAX_THREADS": "1", "RAYON_NUM_THREADS": "1"}
 
 
 def in_calls(items: list[Any], size: int) -> list[list[Any]]:
@@ -36,16 +43,19 @@ def inputs_of(crawl: Path, warc: Path) -> dict[str, dict[str, list[list[Any]]]]:
     pages = [page for source in islice(find_sources([crawl]), 8) for page in islice(read_pages(source.location), 2000)]
     english = [page.text.decode() for page in pages if page.languages == "eng"]
     other = [text for page in pages if len(page.text) > 1.5 * len(text := page.text.decode())]
-    warm, single, plain, short, joined = (english[start::5] for start in range(5))
-    lines = [line for text in short for line in text.split("\n") if 40 < len(line) < 200]
+    warm, single, plain, tiny, short, joined = (english[start::6] for start in range(6))
+    lines, more_lines = (
+        [line for text in texts for line in text.split("\n") if 40 < len(line) < 200] for texts in (tiny, short)
+    )
     html = [record.body.partition(b"\r\n\r\n")[2] for record in read_records(str(warc)) if record.kind == "response"]
     return {
         "text": {
-            "warm-up": [warm[:20]],
+            "warm-up": [[*warm[:20], warm[0] + " again"]],  # A near copy, so that comparing is warm too.
             "one page a call": in_calls(single, 1),
             "English pages": in_calls(plain, 200),
             "other scripts": in_calls(other, 200),
             "tiny pages": in_calls(lines, 2000),
+            "short pages": in_calls(["\n".join(five) for five in in_calls(more_lines, 5)], 500),
             "huge pages": [["\n".join(texts)] for texts in in_calls(joined, 50)],
         },
         "html": {"warm-up": [html[:5]], "one page a call": in_calls(html[5:], 1)},
@@ -53,27 +63,31 @@ def inputs_of(crawl: Path, warc: Path) -> dict[str, dict[str, list[list[Any]]]]:
 
 
 def time_primitives(crawl: Path, warc: Path, scratch: Path, only: tuple[str, ...]) -> None:
-    job = inputs_of(crawl, warc) | {"only": only}
+    models = {role: (str(model_for(role).path), [f"__label__{model_for(role).labels[0]}"]) for role in MODELS}
+    job = inputs_of(crawl, warc) | {"only": only, "models": models, "gpt2": str(assets.GPT2.path)}
     (scratch / "job").write_bytes(pickle.dumps(job))
     sides = {
         "ours": sys.executable,
         "libraries": sys.executable,
         "datatrove": datatrove_python(),
         "dolma_and_rensa": peer_python("dolma", ["dolma==1.2.1", "rensa==0.5.0"]),
+        "trafilatura": peer_python("trafilatura", ["trafilatura==2.3.1", "lxml_html_clean"]),
+        "dataframes": peer_python("daft", ["daft==0.7.26", "polars-textproc==0.1.6"]),
     }
     rates: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
     for side, python in sides.items():
         command = [python, Path(__file__).with_name("speed_cases.py"), side, scratch / "job", scratch / "rates"]
-        subprocess.run(command, check=True, env=os.environ | ONE_THREAD)
+        subprocess.run(command, check=True, env=os.environ | PEER_SETTINGS | {"XDG_STATE_HOME": str(scratch)})
         for primitive, implementation, kind, rate in json.loads((scratch / "rates").read_text()):
             rates[primitive][implementation][kind] = rate
 
     kinds, rows = list(job["text"])[1:], []
     for primitive, found in rates.items():
-        peers = [rate for name, rate in found.items() if name not in OURS]
         for name, own in found.items():
+            ignored = (*OURS, BATCH_ONLY) if name == "adapter" else OURS
+            peers = [rate for peer, rate in found.items() if peer not in ignored]
             cells = {kind: f"{rate:,.1f}" for kind, rate in own.items()}
-            if name in OURS:
+            if name in OURS and peers:
                 cells = {
                     kind: f"{cell} ({own[kind] / max(peer[kind] for peer in peers):.2f}x)"
                     for kind, cell in cells.items()

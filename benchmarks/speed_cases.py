@@ -2,7 +2,8 @@
 
     python speed_cases.py SIDE JOB_FILE RESULT_FILE
 
-A side yields (primitive, implementation, function of a list of inputs). Inputs are strings, or bytes of HTML.
+A side yields (primitive, implementation, function of a list of inputs). Inputs are strings, bytes of HTML for
+the primitives in ON_HTML, and paths for those in ON_FILES.
 """
 
 import json
@@ -15,18 +16,24 @@ import time
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 Call = Callable[[list[Any]], object]
+Job = dict[str, Any]
 Cases = Iterator[tuple[str, str, Call]]
 SECONDS = 0.15
+ON_HTML, ON_FILES = ("extract", "main text"), ("minhash files", "line dedup files")
 MODELS = {
     "language": "identify_language",
     "nsfw": "classify_nsfw",
     "toxic": "classify_toxic_speech",
     "quality": "classify_quality",
 }
+# polars-textproc brings no patterns for contact details, so it gets about the simplest that would do.
+CONTACTS = [r"[\w.+-]+@[\w-]+\.[\w.-]+", r"\(?\d{3}\)?[-. ]?\d{3}[-. ]?\d{4}", r"\d{1,3}(?:\.\d{1,3}){3}"]
 PUNCTUATION_AND_ACCENTS = re.compile(f"[{re.escape(string.punctuation)}\u2010-\u2027\u0300-\u036f]")
 
 
@@ -35,21 +42,26 @@ def each(function: Callable[[Any], object]) -> Call:
 
 
 def on_files(function: Callable[[list[Path], Path], object]) -> Call:
-    def call(texts: list[str]) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            paths = [Path(folder, f"{number}.txt") for number in range(len(texts))]
-            for path, text in zip(paths, texts, strict=True):
-                path.write_text(text)
-            function(paths, Path(folder, "out"))
-
-    return call
+    return lambda paths: function(paths, paths[0].with_name("out"))
 
 
-def ours() -> Cases:
+@contextmanager
+def as_files(texts: list[str]) -> Iterator[list[Path]]:
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{number}.txt") for number in range(len(texts))]
+        for path, text in zip(paths, texts, strict=True):
+            path.write_text(text)
+        yield paths
+
+
+def ours(job: Job) -> Cases:
     from cs336_data import Texts, c4, gopher, pii, repetition
+    from cs336_data.boilerplate import main_texts
     from cs336_data.classifier import model_for
+    from cs336_data.extract import page_text
     from cs336_data.minhash import MinHasher
     from cs336_data.sentences import count_sentences
+    from cs336_data.spam import spam_model, spam_scores
     from cs336_data.tokenizer import load_tokenizer
 
     sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -59,6 +71,9 @@ def ours() -> Cases:
         return lambda texts: [function(part) for part in Texts.of(texts).batches()]
 
     yield "extract", "adapter", each(adapters.run_extract_text_from_html_bytes)
+    yield "main text", "library", lambda pages: batch(main_texts)([page_text(html) or "" for html in pages])
+    yield "main text of plain text", "library", batch(main_texts)
+    yield "spam", "library", batch(partial(spam_scores, model=spam_model()))
     for role, name in MODELS.items():
         yield role, "adapter", each(getattr(adapters, f"run_{name}"))
         yield role, "library", batch(model_for(role).probabilities)
@@ -79,12 +94,10 @@ def ours() -> Cases:
     yield "tokenize", "library", batch(load_tokenizer().encode)
 
 
-def libraries() -> Cases:
+def libraries(job: Job) -> Cases:
     """The libraries that we call or replace, used directly and on the same models."""
     import fasttext
     from resiliparse.extract.html2text import extract_plain_text
-
-    from cs336_data.core import assets
 
     sys.path.insert(0, str(Path(__file__).parents[1]))
     from tests.oracles import gpt2_tiktoken
@@ -97,14 +110,19 @@ def libraries() -> Cases:
             (out / path.name).write_bytes(b"".join(line for line in lines if counts[hash(line)] == 1))
 
     yield "extract", "Resiliparse (called)", each(lambda html: extract_plain_text(html.decode(errors="replace")))
-    for role in MODELS:
-        model = fasttext.load_model(str(assets.model_path(role, "auto")))
+    yield (
+        "main text",
+        "Resiliparse's main content",
+        each(lambda html: extract_plain_text(html.decode(errors="replace"), main_content=True)),
+    )
+    for role, (path, _) in job["models"].items():
+        model = fasttext.load_model(path)
         yield role, "fastText", each(lambda text, model=model: model.predict(text.replace("\n", " ")))
     yield "line dedup files", "a Counter of hashes", on_files(count_lines)
     yield "tokenize", "tiktoken", each(gpt2_tiktoken().encode_ordinary)
 
 
-def datatrove() -> Cases:
+def datatrove(job: Job) -> Cases:
     from datatrove.data import Document
     from datatrove.pipeline.filters import C4QualityFilter, GopherQualityFilter, GopherRepetitionFilter
     from datatrove.pipeline.formatters import PIIFormatter
@@ -115,7 +133,7 @@ def datatrove() -> Cases:
     yield "pii", "datatrove", each(PIIFormatter().format)
 
 
-def dolma_and_rensa() -> Cases:
+def dolma_and_rensa(job: Job) -> Cases:
     import nltk
 
     nltk.download = lambda *_, **__: (
@@ -154,13 +172,44 @@ def dolma_and_rensa() -> Cases:
     yield "minhash files", "rensa", on_files(deduplicate)
 
 
-def rate(call: Call, calls: list[list[Any]]) -> float:
+def trafilatura(job: Job) -> Cases:
+    from trafilatura import extract
+
+    yield "main text", "trafilatura", each(lambda html: extract(html.decode(errors="replace"), fast=True))
+
+
+def dataframes(job: Job) -> Cases:
+    """Daft and polars-textproc. Daft's `Series` runs on the calling thread, and spares it the planning of a query."""
+    import polars as pl
+    import polars_textproc as textproc
+    from daft import Series
+
+    def signatures(texts: Series) -> object:
+        return texts.minhash(num_hashes=112, ngram_size=5, hash_function="xxhash")
+
+    def column(expression: pl.Expr) -> Call:
+        return lambda texts: pl.DataFrame({"text": texts}).select(expression)
+
+    steps = {"remove_punct": True, "lowercase": True, "nfd_unicode": True, "white_space": True}
+    yield "minhash", "Daft", lambda texts: signatures(Series.from_pylist(texts).str.normalize(**steps))
+    yield "minhash", "Daft, not normalising", lambda texts: signatures(Series.from_pylist(texts))
+    yield "minhash", "polars-textproc", column(textproc.minhash("text", buckets=14, bsize=8, window=5))
+    yield "repetition", "polars-textproc", column(textproc.repetition_signals("text"))
+    yield "pii", "polars-textproc", column(textproc.scrub("text", patterns=CONTACTS))
+    yield "tokenize", "polars-textproc", column(textproc.tokenize("text", tokenizer=job["gpt2"]))
+    one_line = pl.col("text").str.replace_all("\n", " ", literal=True)
+    for role, (path, labels) in job["models"].items():
+        yield role, "polars-textproc", column(textproc.fasttext(one_line, path=path, labels=labels))
+
+
+def rate(call: Call, calls: list[list[Any]], *, in_files: bool) -> float:
     """Megabytes for each CPU second. No input is seen twice, so that no cache is warmer than it would be in use."""
     size, seconds = 0, 0.0
     for items in calls:
-        start = time.process_time()
-        call(items)
-        seconds += time.process_time() - start
+        with as_files(items) if in_files else nullcontext(items) as inputs:
+            start = time.process_time()
+            call(inputs)
+            seconds += time.process_time() - start
         size += sum(len(item.encode() if isinstance(item, str) else item) for item in items)
         if seconds > SECONDS:
             break
@@ -169,12 +218,13 @@ def rate(call: Call, calls: list[list[Any]]) -> float:
 
 def main(side: str, job_file: str, result_file: str) -> None:
     job, rates = pickle.loads(Path(job_file).read_bytes()), []
-    for primitive, implementation, call in globals()[side]():
+    for primitive, implementation, call in globals()[side](job):
         if job["only"] and primitive not in job["only"]:
             continue
-        warm_up, *inputs = job["html" if primitive == "extract" else "text"].items()
-        rate(call, warm_up[1])
-        rates += [(primitive, implementation, name, rate(call, calls)) for name, calls in inputs]
+        warm_up, *inputs = job["html" if primitive in ON_HTML else "text"].items()
+        in_files = primitive in ON_FILES
+        rate(call, warm_up[1], in_files=in_files)
+        rates += [(primitive, implementation, name, rate(call, calls, in_files=in_files)) for name, calls in inputs]
     Path(result_file).write_text(json.dumps(rates))
 
 
