@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from cs336_data.core.errors import require_extra
 from cs336_data.core.kernels import Bytes, Hashes, Ints, Mask, inline, kernel
 from cs336_data.punctuation import with_punctuation_apart
 from cs336_data.text import Texts, Words, share, sums_of
@@ -101,7 +102,12 @@ def _spellings(stop_words: tuple[str, ...]) -> Hashes:
     return spellings.split(spaces_only=True).hashes
 
 
+def require_nltk() -> None:
+    require_extra("nltk", "nltk", "splitting words with NLTK")
+
+
 def _with_nltk_spacing(texts: Texts) -> Texts:
+    require_nltk()
     from nltk import word_tokenize
 
     return Texts.of(" ".join(word_tokenize(text, preserve_line=True)) for text in texts.strings())

@@ -1,10 +1,10 @@
 """The learning curve, against steps and against wall-clock time. It needs no torch."""
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
+from cs336_basics.errors import TrainerError
 from cs336_basics.records import Metric, replacing
 
 _LINES = {
@@ -13,9 +13,17 @@ _LINES = {
 }
 
 
-def plot_learning_curve(metrics: Sequence[Metric], path: Path | str, *, title: str = "") -> None:
-    """Writes the image format that the suffix names. Metrics without `seconds` get only the first panel."""
-    panels = [("step", "step", 1)]
+def require_plotting() -> None:
+    if not find_spec("matplotlib"):
+        raise TrainerError("the learning curve needs the plot extra: pip install 'cs336-data[plot]'")
+
+
+def plot_learning_curve(metrics: Sequence[Metric], path: Path | str, *, title: str = "", by_step: bool = True) -> None:
+    """Writes the image format that the suffix names: a panel by step, and one by time if the metrics have `seconds`."""
+    require_plotting()
+    from matplotlib.figure import Figure
+
+    panels = [("step", "step", 1)] if by_step else []
     if longest := max((metric.seconds or 0 for metric in metrics), default=0):
         unit, size = ("hours", 3600) if longest > 7200 else ("minutes", 60) if longest > 300 else ("seconds", 1)
         panels.append(("seconds", f"wall-clock time ({unit})", size))

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from cs336_basics.checkpoint import WEIGHTS_FILE, load_tensors, save_model, save_tensors
 from cs336_basics.config import differences
+from cs336_basics.curve import plot_learning_curve, require_plotting
 from cs336_basics.errors import TrainerError
 from cs336_basics.model import TransformerLM
 from cs336_basics.records import (
@@ -34,6 +35,7 @@ class RunFolder:
         self.path = Path(path).expanduser()
         if re.match(r"[A-Za-z][\w+.-]+:(/|$)", str(self.path)):
             raise TrainerError(f"{path}: cannot write to a URL. Set paths.model_output to a local folder")
+        require_plotting()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -97,7 +99,5 @@ class RunFolder:
         (self.path / STATE_FILE).unlink(missing_ok=True)
 
     def _describe(self, record: RunRecord, metrics: list[Metric]) -> None:
-        from cs336_basics.curve import plot_learning_curve
-
         plot_learning_curve(metrics, self.path / CURVE_FILE, title="" if record.frozen else "not the frozen settings")
         write_json(self.path / RECORD_FILE, asdict(record))

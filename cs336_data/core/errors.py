@@ -2,6 +2,7 @@
 
 import os
 import re
+from importlib.util import find_spec
 
 
 class DataError(Exception):
@@ -22,6 +23,12 @@ class DamagedInput(DataError):
 
 class GarbledInput(DamagedInput):
     """The exception to that: a checksum failed after pages that it covers had been read, so they may be wrong."""
+
+
+def require_extra(extra: str, module: str, purpose: str) -> None:
+    """Call it before any work. It does not import the module."""
+    if not find_spec(module):
+        raise UsageError(f"{purpose} needs the {extra} extra: pip install 'cs336-data[{extra}]'")
 
 
 def require_utf8(name: str) -> None:

@@ -5,7 +5,7 @@ on repeats and on words without letters would remove a third of documentation pa
 So are the rules on bullets and ellipses, which are aimed at menus and teasers that a main text no longer has.
 """
 
-from typing import Literal
+from typing import Literal, Self
 
 from cs336_data import gopher, repetition
 from cs336_data.core.settings import Amount, Count, Share
@@ -21,7 +21,7 @@ class Gopher(PageStep):
     words: gopher.WordSplitter = "any-script"
     """How to split words. `any-script` is `whitespace`, except that a character of a script without spaces is part of
     a word. `punctuation` splits off marks much as datatrove does, and is slower. `nltk` counts them as words, and is
-    far slower."""
+    far slower. It needs the `nltk` extra."""
     min_words: Count = gopher.MIN_WORDS
     """Words in the page. Checked again after line dedup."""
     max_words: Count = gopher.MAX_WORDS
@@ -50,6 +50,11 @@ class Gopher(PageStep):
 
     def measure(self, pages: Pages) -> Measured:
         return Measured(gopher.measure(pages.texts, words=self.words, stop_words=self.stop_words))
+
+    def pinned(self) -> Self:
+        if self.words == "nltk":
+            gopher.require_nltk()
+        return self
 
 
 class Repetition(PageStep):

@@ -128,8 +128,8 @@ def _weights_and_biases(config: Config, *, enabled: bool) -> Iterator[Any]:
     try:
         import wandb
     except ImportError:
-        raise TrainerError("training.wandb_project is set, but wandb is not installed: pip install wandb") from None
-    name = config.paths.model_output and config.paths.model_output.name
+        raise TrainerError("training.wandb_project needs the wandb extra: pip install 'cs336-data[wandb]'") from None
+    name = config.paths.model_output.name if config.paths.model_output else None
     try:
         run = wandb.init(project=training.wandb_project, entity=training.wandb_entity, name=name, config=asdict(config))
     except wandb.Error as error:

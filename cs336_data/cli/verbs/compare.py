@@ -1,3 +1,4 @@
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +32,7 @@ MOST_FILE_COLUMNS = 4
     "--plot",
     "picture",
     type=click.Path(dir_okay=False, path_type=Path),
-    default="compare.png",
-    show_default=True,
-    help="Where to draw the losses: .png, .svg or .pdf.",
+    help="Where to draw the losses: .png, .svg or .pdf.  [default: compare.png, with the plot extra]",
 )
 @json_option
 def command(
@@ -41,7 +40,7 @@ def command(
     seeds: int,
     first_seed: int,
     overrides: Any,
-    picture: Path,
+    picture: Path | None,
     by_host: bool,
     as_json: bool,
     **options: Any,
@@ -52,11 +51,14 @@ def command(
     """
     from cs336_data.cli.progress import progress_bars
     from cs336_data.compare import PLOT_FORMATS, compare, plot
+    from cs336_data.core.errors import require_extra
     from cs336_data.core.written import require_replaceable
 
-    if picture.suffix.lower() not in PLOT_FORMATS:
-        raise click.BadParameter(f"its name must end in one of {', '.join(PLOT_FORMATS)}", param_hint="--plot")
-    require_replaceable(picture)
+    if picture := picture or (Path("compare.png") if find_spec("matplotlib") else None):
+        if picture.suffix.lower() not in PLOT_FORMATS:
+            raise click.BadParameter(f"its name must end in one of {', '.join(PLOT_FORMATS)}", param_hint="--plot")
+        require_extra("plot", "matplotlib", "--plot")
+        require_replaceable(picture)
     with progress_bars() as progress:
         chosen = range(first_seed, first_seed + seeds)
         comparison = compare(runs, seeds=chosen, settings=overrides, progress=progress, **options)
@@ -68,8 +70,9 @@ def command(
         _print_losses(comparison)
     for warning in comparison["warnings"]:
         warn(warning)
-    plot(comparison, picture)
-    note(f"The plot is {picture}")
+    if picture:
+        plot(comparison, picture)
+    note(f"The plot is {picture}" if picture else "For a plot too: pip install 'cs336-data[plot]'")
 
 
 def _print_losses(comparison: dict[str, Any]) -> None:
