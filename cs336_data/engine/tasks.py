@@ -64,9 +64,9 @@ class Task:
         scratch = self.folder.with_name(f"{self.folder.name}.{os.urandom(6).hex()}.tmp")
         scratch.mkdir()
         try:
-            start = time.process_time()
+            start, began = time.process_time(), time.time()
             result = self.function(scratch, *self.arguments) or {}
-            seal(scratch, result | {"cpu_seconds": time.process_time() - start})
+            seal(scratch, result | {"cpu_seconds": time.process_time() - start, "clock": [began, time.time()]})
             install(scratch, self.folder)
         except OSError:
             if not self.is_done():  # Otherwise a job left over from a killed run got there first.
@@ -97,7 +97,7 @@ class Runner:
     progress: Progress | None = None
     used: set[Path] = field(default_factory=set)
     stages: dict[str, Counter[str]] = field(default_factory=dict)
-    """For each stage: tasks, how many were reused, their CPU seconds whenever they ran, and this run's seconds."""
+    """For each stage: tasks, how many were reused, their CPU and clock time whenever they ran, and this run's."""
     keys: Keys = field(default_factory=Keys)
 
     def map(self, stage: str, function: TaskFunction, arguments: Iterable[tuple[Any, ...]]) -> list[Done]:
@@ -148,10 +148,21 @@ class Runner:
                 "tasks": len(tasks),
                 "reused": len(tasks) - len(missing),
                 "cpu_seconds": sum(done.result["cpu_seconds"] for done in outcomes if isinstance(done, Done)),
+                "busy_seconds": _covered(
+                    done.result.get("clock", (0, 0)) for done in outcomes if isinstance(done, Done)
+                ),
                 "seconds": time.monotonic() - start,
             }
         )
         return outcomes
+
+
+def _covered(spans: Iterable[Sequence[float]]) -> float:
+    """The time that lies in at least one of the spans."""
+    total = reached = 0.0
+    for start, end in sorted(map(tuple, spans)):
+        total, reached = total + max(end - max(start, reached), 0), max(end, reached)
+    return total
 
 
 def _done(task: Task) -> Done | None:
