@@ -56,8 +56,10 @@ def with_line_feeds(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def text_pages(chunks: Iterator[bytes], damage: Damage) -> Iterator[Page]:
-    """The documents of a text file, which `<|endoftext|>` divides."""
+def text_pages(chunks: Iterator[bytes], damage: Damage, *, by_line: bool = False) -> Iterator[Page]:
+    """The documents of a text file, which `<|endoftext|>` divides, and with `by_line` each line's end too."""
+    if by_line:
+        chunks = (chunk.replace(b"\r", b"\r" + END_OF_TEXT).replace(b"\n", b"\n" + END_OF_TEXT) for chunk in chunks)
     count, line = 0, 1
     for data, ended in split_at(END_OF_TEXT, chunks, MAX_TEXT_BYTES, damage):
         if data is None:

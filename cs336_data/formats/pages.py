@@ -28,6 +28,8 @@ class ReadOptions(Settings):
     """From HTML, keep only the main content, without menus, sidebars and footers."""
     whole_files: bool = False
     """Take each file as one page, byte for byte, unless its name says JSON Lines, Parquet, WARC or WET."""
+    by_line: bool = False
+    """Take each line of a text file as a page."""
     max_row_mib: int = Field(default=MAX_PAGE_BYTES >> 20, ge=1, le=MAX_TEXT_BYTES >> 20)
     """A JSON line or Parquet row of more MiB than this is left out. A finished run's documents have no limit."""
     all_text: ClassVar[bool] = False

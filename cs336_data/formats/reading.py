@@ -68,7 +68,7 @@ def read_part(part: Part | None, options: ReadOptions, damage: Damage) -> Iterat
         elif kind == "HTML":
             yield _html_page(chunks, options, damage)
         elif kind == "text":
-            yield from text_pages(chunks, damage)
+            yield from text_pages(chunks, damage, by_line=options.by_line)
     damage.raise_if_any()
 
 
