@@ -17,6 +17,8 @@ SCRATCH = {"__pycache__", "audits", "node_modules", "output", "outputs", "wandb"
 MARKERS = {"pyvenv.cfg", "conda-meta", ".cs336-data", ".downloaded", "gpt2-tokenizer.json"}
 DATA = re.compile(r"(?i)\.(bin|ftz|pth?|ckpt|safetensors|np[yz]|parquet|warc|wet|wat|gz|xz|zst|bz2|zip|tar|part|tmp)$")
 MAX_FILE_BYTES = 10 << 20
+OWN_CLASSIFIERS = ROOT / "tests/quality.ftz", ROOT / "tests/quality.bin"
+SNAPSHOT = "snapshot/snapshot.json"
 
 
 def is_generated(folder: Path) -> bool:
@@ -26,7 +28,8 @@ def is_generated(folder: Path) -> bool:
 
 
 def is_data(file: Path) -> bool:
-    if ROOT / "tests/fixtures" in file.parents or (file.parent == ROOT / "cs336_data/models" and file.suffix != ".bin"):
+    is_bundled = ROOT / "cs336_data/models" in file.parents and file.suffix != ".bin"
+    if is_bundled or ROOT / "tests/fixtures" in file.parents:
         return False
     return bool(DATA.search(file.name)) or file.stat().st_size > MAX_FILE_BYTES or is_audit(file)
 
@@ -53,10 +56,16 @@ def project_files(folder: Path, left_out: list[Path]) -> Iterator[Path]:
         scratch = path.name in SCRATCH or (folder == ROOT and path.name in SCRATCH_AT_TOP)
         if path.is_dir() and not (path.is_symlink() or scratch or is_generated(path)):
             yield from project_files(path, left_out)
-        elif path.is_file() and not (path.is_symlink() or is_data(path)):
+        elif path.is_file() and (path in OWN_CLASSIFIERS or not (path.is_symlink() or is_data(path))):
             yield path
         else:
             left_out.append(path)
+
+
+def submissions() -> list[Path]:
+    """The folders that `cs336-data submission` wrote, also inside runs, which are otherwise left out."""
+    snapshots = (path for depth in range(1, 5) for path in ROOT.glob("[!.]*/" * depth + SNAPSHOT))
+    return sorted(path.parent.parent for path in snapshots)
 
 
 def main() -> None:
@@ -68,7 +77,8 @@ def main() -> None:
     if destination.exists() and not is_our_zip(destination):
         parser.error(f"{destination} exists, and is not a zip of this project")
     left_out: list[Path] = []
-    files = list(project_files(ROOT, left_out))
+    written = submissions()
+    files = sorted({file for folder in (ROOT, *written) for file in project_files(folder, left_out)})
     temporary = destination.with_name(f".{destination.name}.{os.getpid()}.tmp")
     try:
         with zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
@@ -77,9 +87,13 @@ def main() -> None:
         temporary.replace(destination)
     finally:
         temporary.unlink(missing_ok=True)
-    for path in left_out:
+    for path in dict.fromkeys(left_out):
         if path != destination.resolve():
             print(f"left out: {path.relative_to(ROOT)}")
+    for path in (*written, *filter(Path.is_file, OWN_CLASSIFIERS)):
+        print(f"included: {path.relative_to(ROOT)}")
+    if not written:
+        print("No write-up or snapshot is in the zip. For them: cs336-data submission RUN --out submission")
     print(f"{destination}: {len(files)} files, {destination.stat().st_size:,} bytes")
 
 

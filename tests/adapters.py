@@ -1,5 +1,8 @@
 """The assignment's eleven adapters."""
 
+from functools import cache
+from pathlib import Path
+
 import cs336_data
 
 
@@ -31,8 +34,16 @@ def run_classify_toxic_speech(text):
     return cs336_data.classify_toxic_speech(text)
 
 
+@cache
+def quality_model():
+    """Your own, if you have saved it beside this file as quality.ftz or quality.bin."""
+    from cs336_data.quality import own_model_in
+
+    return own_model_in(Path(__file__).parent) or "auto"
+
+
 def run_classify_quality(text):
-    return cs336_data.classify_quality(text)
+    return cs336_data.classify_quality(text, model=quality_model())
 
 
 def run_gopher_quality_filter(text):

@@ -16,7 +16,11 @@ KEPT = [
     "cs336_data/data/words.txt",
     "cs336_data/models/language.ftz",
     "docs/summary.json",
+    "finished/submission/writeup.pdf",
+    "runs/a/submission/snapshot/snapshot.json",
+    "finished/submission/snapshot/snapshot.json",
     "tests/fixtures/pages.warc.gz",
+    "tests/quality.bin",
     "uv.lock",
 ]
 LEFT_OUT = [
@@ -29,6 +33,8 @@ LEFT_OUT = [
     "cs336_data/models/lid.176.bin",
     "data/notes.txt",
     "finished/report.html",
+    "finished/submission/.given.json",
+    "runs/a/audits/pii-run-seed0.json",
     "my env/pyvenv.cfg",
     "my env/lib/a.py",
     "training/model.pt",
@@ -62,6 +68,7 @@ def test_the_zip_holds_the_project_and_makes_itself_again(tmp_path):
     (project / "finished/summary.json").write_text('{"format_version": 1, "documents_in": 5}')
     (project / "docs/moved.json").write_text('{"format_version": 1, "filter": "pii", "fate": "any", "pages": []}')
     (project / "corpus.jsonl").write_bytes(bytes(11 << 20))
+    (project / "tests/quality.bin").write_bytes(bytes(11 << 20))
     (project / "elsewhere").symlink_to(ROOT / "docs")
     (project / "tests/test_one.py").write_text("def test_one():\n    assert 1 == 2\n")
 
