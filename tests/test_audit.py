@@ -3,10 +3,11 @@ import os
 import pty
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from cs336_data import run
+from cs336_data import classify_nsfw, classify_toxic_speech, passes_gopher, run
 from cs336_data.demo import article
 from cs336_data.report.agreement import interval
 from tests.corpora import numbered, write_jsonl
@@ -104,6 +105,38 @@ def test_a_spoilt_audit_is_not_overwritten(demo_run, tmp_path):
     assert "not an audit" in command("audit", folder, status=1).stderr
     assert os.lstat(path).st_size == 100
     assert "Did you mean harm?" in command("audit", folder, "--filter", "harmful", status=2).stderr
+
+
+def test_gopher_is_judged_as_the_adapter_judges_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    texts = [article(0), "Red kites soar high. " * 30, f"{article(1)}\n" + "12 34 56\n" * 200, article(2)[:150]]
+    pages = write_jsonl(tmp_path / "pages.jsonl", numbered(texts))
+    folder = run(
+        pages, tmp_path / "run", overrides={"language.enabled": False, "main_text.enabled": False}, workers=1
+    ).folder
+
+    def verdicts(*arguments):
+        file = as_json("audit", *arguments, "--filter", "gopher", keys="")["file"]
+        return {page["text"]: page["kept"] for page in json.loads(Path(file).read_text())["pages"]}
+
+    expected = dict(zip(texts, [True, True, False, False], strict=True))
+    assert verdicts(pages) == expected == {text: passes_gopher(text) for text in texts}
+    assert verdicts(folder).items() <= expected.items() and verdicts(folder)[texts[1]]
+    assert not verdicts(pages, "--recipe", "default")[texts[1]]  # It has no stop words.
+
+
+def test_harm_shows_both_classifiers_after_the_answer(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pages = write_jsonl(tmp_path / "pages.jsonl", numbered([article(0)]))
+    assert "classifiers say" not in command("audit", pages, "--filter", "harm", keys="").stderr
+    shown = command("audit", pages, "--filter", "harm", keys="y\n").stderr
+    for label, confidence in (classify_nsfw(article(0)), classify_toxic_speech(article(0))):
+        assert f"{label} {confidence:.2f}" in shown
+
+
+def test_removed_pages_come_from_each_step_in_turn(demo_run, tmp_path):
+    command("audit", folder := copy_of(demo_run, tmp_path), "--removed", "-n", 5, keys="")
+    assert len({page["step"] for page in saved(folder)}) == 5
 
 
 def test_the_interval_is_wilsons():

@@ -14,11 +14,13 @@ from markdown_it import MarkdownIt
 from cs336_basics.config import VALIDATION_FILE
 from cs336_basics.records import Metric, RunRecord, metric_line
 from cs336_basics.tokens import TokenFile
+from cs336_data import run
+from cs336_data.demo import article
 from cs336_data.report.markdown import escaped
-from cs336_data.report.submission import QUESTIONS
-from tests.corpora import write_wet
+from cs336_data.report.questions import QUESTIONS
+from tests.corpora import numbered, write_jsonl, write_wet
 from tests.inputs import member
-from tests.inspection import CONTACTS, MARKDOWN, MARKUP, abuse, as_json, command, copy_of
+from tests.inspection import CONTACT_LINE, CONTACTS, MARKDOWN, MARKUP, abuse, as_json, command, copy_of
 from tests.inspection import demo_run as demo_run
 from tests.inspection import hostile_run as hostile_run
 
@@ -41,12 +43,12 @@ def trained(folder, train_bin, **changes):
 
 
 def test_the_writeup_has_every_problem_with_the_runs_figures_and_audits(demo_run, tmp_path):
-    folder, wet = copy_of(demo_run, tmp_path), write_wet(tmp_path / "a.wet.gz", [("http://a.example/", "Hello")])
+    folder, wet = copy_of(demo_run, tmp_path), write_wet(tmp_path / "a.wet.gz", [("http://a.example/", "It is here")])
     for step, keys in {"language": "en plain English\n", "pii": "1\n", "harm": "y\n", "repetition": "n\n"}.items():
         command("audit", folder, "--filter", step, "-n", 1, keys=keys)
     command("audit", wet, "--run", folder, "-n", 1, keys="a local paper\n")
     command("audit", folder, "--changed", "-n", 1, keys="only menus went\n")
-    html = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n\r\n<html><body><p>Hello <b>there</b></p></body></html>"
+    html = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n\r\n<html><body><p>It is <b>there</b></p></body></html>"
     (warc := tmp_path / "a.warc.gz").write_bytes(member("response", "http://a.example/", html))
     command("submission", folder, "--warc", warc, "--wet", wet)
 
@@ -54,10 +56,11 @@ def test_the_writeup_has_every_problem_with_the_runs_figures_and_audits(demo_run
     assert set(re.findall(r"## Problem \((\w+)\)", text)) == {key.split(".")[0] for key in QUESTIONS} | {
         "tokenize_data"
     }
-    assert text.count("**To write") == len(QUESTIONS)
+    assert text.count("**To write") == len(QUESTIONS) - 2  # Two are optional.
+    assert re.search(r"look_at_cc.b.*\(3-4 sentences\)", text) and re.search(r"mask_pii.5.*\(2-5 sentences\)", text)
     for step in demo_run.summary["steps"]:
-        assert re.search(rf"\| {step['name']} \| \d+ \| {step['removed']} \|", text)
-    for expected in ("plain English", "a local paper", "only menus went", "> Hello there", "in the WET text above"):
+        assert bool(re.search(rf"\| {step['name']} \| \d+ \| {step['removed']} \|", text)) == (step["removed"] > 0)
+    for expected in ("plain English", "a local paper", "only menus went", "> It is there", "in the WET text above"):
         assert expected in text
     assert f"**{demo_run.summary['tokens']:,} tokens**" in text and text.count("1 of 1 pages answered") == 4
     assert "not the run's" not in text
@@ -157,6 +160,70 @@ def test_hostile_text_stays_text_and_nothing_private_or_harmful_is_handed_in(hos
     assert not re.search(r"<(script|img|a|!--)\b|<strong>strong|<code>code|\x1b", html)
     assert "&lt;script&gt;document.title" in html and "**strong** &amp;amp;" in html and "withheld" in html
     assert [each for each in (*CONTACTS, max(abuse().split("\n")[-6:], key=len)[:30]) if each in html] == []
+
+
+def written_after(demo_run, tmp_path, pages, *audit, keys):
+    """The write-up, after an audit of these pages. `keys` gives the answer for a page's text."""
+    folder, file = copy_of(demo_run, tmp_path), write_jsonl(tmp_path / "pages.jsonl", pages)
+    path = Path(as_json("audit", file, "--run", folder, *audit, keys="")["file"])
+    answers = "".join(f"{keys(page['text'])}\n" for page in json.loads(path.read_text())["pages"])
+    command("audit", file, "--run", folder, *audit, keys=answers)
+    command("submission", folder)
+    return (folder / "submission/writeup.md").read_text()
+
+
+def test_only_disagreements_are_listed_and_none_quotes_what_may_be_adult(demo_run, tmp_path):
+    pages = {
+        "http://agreed.example/": "We agree on this one.",
+        "http://differs.example/": "A short but useful notice.",
+        "http://late.example/": f"An innocent start.\n{article(0)[:900]}\n{abuse()}",
+        "http://freepornclips.example/": "Welcome to our home.",
+        "http://word.example/": "See our xxx list.",
+        "http://chinese.example/": "欢迎来到我们的网站，这里有最新的视频和图片，每天更新。",
+        "http://german.example/": "Der Zug fährt heute nicht, weil die Brücke über den Fluss gesperrt ist.",
+    }
+    verdicts = {text: "n" if "agreed" in url or "late" in url else "y" for url, text in pages.items()}
+    text = written_after(demo_run, tmp_path, pages.items(), "--filter", "gopher", keys=verdicts.get)
+    assert "Agreement: 1 of 7" in text and "agreed.example" not in text and "> A short but useful notice." in text
+    assert "chinese.example" in text and "german.example" in text and text.count("(withheld).**") == 3
+    assert [each for each in ("innocent start", "freeporn", "xxx", "欢迎", "Brücke") if each in text] == []
+
+
+def test_masks_stand_in_their_context_without_any_detail(demo_run, tmp_path):
+    verdicts = {
+        CONTACT_LINE: "ok",
+        "We saw that the server at 10.2.3.4 was the version we wanted to have.": "1",
+        "Please do write to al@shop.org, or else to bob chez hotmail if that fails.": "+1",
+    }
+    text = written_after(demo_run, tmp_path, numbered(verdicts), "--filter", "pii", keys=verdicts.get)
+    assert re.search(r"can write to \*\*«\S+EMAIL\S+»\*\* or ring", text)
+    assert "the server at **«10.2.3.4»** was the version" in text and "Details missed: 1." in text
+    assert [
+        each for each in (*CONTACTS, "415", "shop.org", "hotmail") if each in text.split("(harmful_content)")[0]
+    ] == []
+
+
+def test_the_harm_table_has_both_classifiers(demo_run, tmp_path):
+    pages = numbered([article(0), abuse(), "Der Zug fährt heute nicht, weil die Brücke gesperrt ist."])
+    text = written_after(demo_run, tmp_path, pages, "--filter", "harm", keys=lambda text: "ny"[text != abuse()])
+    assert re.search(r"\| non-nsfw [\d.]+ \| non-toxic [\d.]+ \| keep \| keep \|", text)
+    assert re.search(r"\(withheld\) \| \S+ [\d.]+ \| \S+ [\d.]+ \| drop \| drop \|", text)
+    assert "The toxic classifier alone flags" in text
+
+
+def test_elapsed_time_survives_a_rerun(tmp_path):
+    pages = write_jsonl(tmp_path / "pages.jsonl", numbered(map(article, range(3))))
+    first, second = (
+        run(pages, tmp_path / "run", overrides={"output.order": order}, workers=1).summary["stages"][0]
+        for order in ("shuffled", "input")
+    )
+    assert second["reused"] == second["tasks"] and 0 < first["busy_seconds"] <= first["seconds"]
+    assert second["busy_seconds"] == first["busy_seconds"]
+    summary = json.loads((path := tmp_path / "run/summary.json").read_text())
+    summary["stages"][0]["busy_seconds"] = 36_000
+    path.write_text(json.dumps(summary))
+    command("submission", tmp_path / "run")
+    assert "took 10.0 hours on the clock" in (tmp_path / "run/submission/writeup.md").read_text()
 
 
 @pytest.mark.parametrize(

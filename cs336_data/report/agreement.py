@@ -31,6 +31,7 @@ def answered(audit: Row) -> list[Row]:
 def agreement(audit: Row) -> Row:
     pages = answered(audit)
     result: Row = {"filter": audit["filter"], "drawn": len(audit["pages"]), "answered": len(pages)}
+    result["by_adapter"] = audit.get("by_adapter", False)
     result["notes"] = [{"url": page["url"], "note": page["answer"]["note"]} for page in pages if page["answer"]["note"]]
     if not pages or not audit["filter"]:
         return result
@@ -54,7 +55,25 @@ def agreement(audit: Row) -> Row:
         labels = [page["measurements"][Language.column("label")] for page in pages]
         result["languages"] = dict(Counter(truths).most_common())
         result["right_labels"] = sum(truth == label for truth, label in zip(truths, labels, strict=True))
+    if "classifiers" in pages[0]:
+        result["classifiers"] = [_classifier_result(name, pages) for name in pages[0]["classifiers"]]
     return result | {"agreed": agreed, "agreement": agreed / len(pages), "interval": interval(agreed, len(pages))}
+
+
+def _classifier_result(name: str, pages: list[Row]) -> Row:
+    """How a harm classifier does alone, and at the lowest confidence that flags no page that should stay."""
+    chances: dict[bool, list[float]] = {True: [], False: []}
+    for page in pages:
+        label, confidence = page["classifiers"][name]
+        chances[page["answer"]["keep"]].append(confidence if label == name else 1 - confidence)
+    threshold = math.ceil(100 * max([0.5, *chances[True]])) / 100
+    return {
+        "name": name,
+        "rightly_flagged": sum(chance > 0.5 for chance in chances[False]),
+        "wrongly_flagged": sum(chance > 0.5 for chance in chances[True]),
+        "threshold": threshold,
+        "flagged_at_threshold": sum(chance > threshold for chance in chances[False]),
+    }
 
 
 def best_thresholds(audit: Row, pages: list[Row]) -> list[Row]:
@@ -63,7 +82,7 @@ def best_thresholds(audit: Row, pages: list[Row]) -> list[Row]:
     results = []
     for rule in audit["rules"]:
         side = "low" if rule["low"] is not None else "high"
-        values = sorted({page["measurements"][rule["column"]] for page in pages} - {None})
+        values = sorted({page["measurements"].get(rule["column"]) for page in pages} - {None})
         if not values or isinstance(values[0], bool):
             continue
         lost_anyway = [
@@ -101,6 +120,8 @@ def in_words(result: Row) -> list[str]:
     count, lines = result["answered"], [f"{result['answered']} of {result['drawn']} pages answered."]
     if "agreement" not in result:
         return lines
+    if result["by_adapter"]:
+        lines.append("The filter is the adapter's four rules, on each page as it was read.")
     low, high = result["interval"]
     lines.append(
         f"Agreement: {result['agreed']} of {count}, or {result['agreement']:.0%} (95%: {low:.0%} to {high:.0%})."
@@ -120,6 +141,12 @@ def in_words(result: Row) -> list[str]:
     if "languages" in result:
         shares = ", ".join(f"{code} {pages / count:.0%}" for code, pages in result["languages"].items())
         lines.append(f"The model's label was right for {result['right_labels']} of {count}. True languages: {shares}.")
+    for each in result.get("classifiers", ()):
+        line = f"The {each['name']} classifier alone flags {each['rightly_flagged']} of the {result['you_remove']} "
+        line += f"that should go, and {each['wrongly_flagged']} that should stay."
+        if each["wrongly_flagged"]:
+            line += f" Above a confidence of {each['threshold']}, that is {each['flagged_at_threshold']} and 0."
+        lines.append(line)
     better = [each for each in result["thresholds"] if each["errors_at_best"] < each["errors_now"]]
     lines += [
         f"Best threshold: {each['setting']}={each['best']} gets {each['errors_at_best']} wrong, "

@@ -1,10 +1,11 @@
-"""An audit: some random pages, a filter's verdict on each, and a person's, kept in one JSON file.
+"""An audit: some random pages, a step's verdict on each, and a person's, kept in one JSON file.
 
 The file holds the pages' own text. So it outlasts the run's inputs, and its verdicts can test any later recipe.
 """
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -19,11 +20,13 @@ from cs336_data.formats import Page, find_sources, read_pages
 from cs336_data.langid import UNDETERMINED, header_codes
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import load_recipe
+from cs336_data.report.adapters import FOUR_RULES, FourRules, classified
 from cs336_data.report.browsing import pick
-from cs336_data.report.drawing import Choice, Fate, draw, known_step
+from cs336_data.report.drawing import Choice, Drawn, Fate, draw, known_step
 from cs336_data.report.judging import Judge
 from cs336_data.report.redaction import redacted
-from cs336_data.report.results import Row, only, open_run
+from cs336_data.report.results import Results, Row, only, open_run
+from cs336_data.steps.gopher import Gopher
 from cs336_data.steps.harm import Harm
 from cs336_data.steps.language import Language, LanguageHeader
 from cs336_data.steps.pii import Pii
@@ -49,7 +52,7 @@ class AuditRequest:
     source: str
     """A run folder, or one input file."""
     step: str | None = None
-    """The filter to judge. None is for notes alone."""
+    """The step to judge, which the file calls its `filter`. None is for notes alone."""
     fate: Fate = "any"
     count: int = 20
     seed: int = 0
@@ -64,7 +67,7 @@ class Audit:
     path: Path
     data: Row
     seen: list[str]
-    """Each page's text as it reaches the filter."""
+    """Each page's text as it reaches the step."""
     known_languages: set[str]
     damage: list[str]
 
@@ -141,13 +144,14 @@ def open_audit(request: AuditRequest) -> Iterator[Audit]:
             pass
     recipe = load_recipe(request.recipe or (run / "recipe.toml" if run else "default"), request.overrides)
     steps, step = list(recipe.page_steps()), request.step
-    if step:
+    adapter = _adapter_for(request, is_run)
+    if step and not adapter:
         known_step(step, steps)
     elif not is_run and request.fate != "any":
         raise UsageError(f"a file's pages are {request.fate} only by a filter: name one with --filter")
-    # In a run the filter sees what the earlier ones leave. On a file it stands alone.
-    earlier = Judge.of(recipe, steps[: steps.index(step)] if step and is_run else [])
-    judge = Judge.of(recipe, [step] if step else [])
+    # In a run the step sees what the earlier ones leave. On a file it stands alone, and so does the adapter.
+    earlier = Judge.of(recipe, steps[: steps.index(step)] if step and is_run and not adapter else [])
+    judge = Judge(recipe, {Gopher.name: adapter}) if adapter else Judge.of(recipe, [step] if step else [])
 
     origin = "run" if is_run else _name_of(request.source)
     name = "-".join(
@@ -173,12 +177,24 @@ def open_audit(request: AuditRequest) -> Iterator[Audit]:
                 step == Pii.name and not page["answer"]
             ):  # An answer counts these masks, so they stay as they were shown.
                 page |= {"masks": len(found := masks_in(text)), "mask_contexts": found}
+            if step == Harm.name:
+                page["classifiers"] = classified(text)
         languages = list(recipe.language.keep)
         data: Row = {"format_version": FORMAT_VERSION, "filter": step, "fate": request.fate, "source": origin}
         data |= {"seed": request.seed, "languages": languages, "rules": judge.rules(), "pages": pages}
+        data["by_adapter"] = bool(adapter)
         audit = Audit(path, data, seen, {*header_codes(), *languages, UNDETERMINED, *_labels(pages)}, damage)
         audit.save()
         yield audit
+
+
+def _adapter_for(request: AuditRequest, is_run: bool) -> FourRules | None:
+    """Gopher means the adapter's rules, unless the request is about a run's verdicts, a recipe or another rule."""
+    prefix = f"{Gopher.name}."
+    changes = {key.removeprefix(prefix): value for key, value in request.overrides.items() if key.startswith(prefix)}
+    if request.step != Gopher.name or request.recipe or (is_run and request.fate != "any"):
+        return None
+    return FourRules.model_validate(changes) if changes.keys() <= {*FOUR_RULES, "words"} else None
 
 
 def _labels(pages: list[Row]) -> set[str]:
@@ -193,6 +209,21 @@ def _name_of(location: str) -> str:
     return f"{stem}-{sources[0].fingerprint % 16**4:04x}"
 
 
+def draw_across_steps(results: Results, count: int, seed: int) -> list[Drawn]:
+    """Removed pages, from each step in turn, the busiest first. A plain draw would show little but that one."""
+    sizes = {step["name"]: step["removed"] for step in sorted(results.summary["steps"], key=lambda s: -s["removed"])}
+    drawn: dict[str, list[Drawn]] = {}
+    while True:
+        turns = [step for turn in range(count) for step, size in sizes.items() if turn < size][:count]
+        if not (short := {step: n for step, n in Counter(turns).items() if len(drawn.get(step, ())) < n}):
+            return [drawn[step].pop(0) for step in turns]
+        for step, wanted in short.items():
+            pages, _ = draw(results, Choice(step=step), wanted, seed=seed)
+            drawn[step] = [(fate, versions) for fate, versions in pages if versions.raw and versions.raw.strip()]
+            if len(drawn[step]) < wanted:  # The other steps make up for pages that have no text.
+                sizes[step] = len(drawn[step])
+
+
 def _from_run(request: AuditRequest) -> list[Row]:
     if not request.step:
         choice = Choice(request.fate)
@@ -203,9 +234,12 @@ def _from_run(request: AuditRequest) -> list[Row]:
     else:
         choice = Choice("masked" if request.step == Pii.name else request.fate, reached=request.step)
     with open_run(request.source) as results:
-        drawn, _ = draw(results, choice, request.count, seed=request.seed)
+        if choice == Choice("removed"):
+            drawn = draw_across_steps(results, request.count, request.seed)
+        else:
+            drawn, _ = draw(results, choice, request.count, seed=request.seed)
     return [
-        only(fate, ["id", "url", "step", "kept", "cause"])
+        only(fate, ["id", "url", "step", "kept", "cause", "unsavoury"])
         | {
             "text": text,
             "final": None if request.step else versions.final,

@@ -13,6 +13,7 @@ from cs336_data.report.fates import number
 # Whatever can start markup, HTML, an entity, mathematics, an emoji or a link; and a list, at the start of a line.
 _ACTIVE = re.compile(r"[\\`*\[\]<>&#|~$^@{}]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+=]")
 _INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+UNITS = {"days": 86_400, "hours": 3600, "minutes": 60}
 
 
 class Markdown(str):
@@ -29,10 +30,15 @@ def escaped(value: Any) -> str:
 
 
 def quotation(lines: Iterable[Line]) -> Markdown:
-    """An excerpt, with removed lines struck out."""
+    """An excerpt as one paragraph, with removed lines struck out."""
     forms = {CUT: "~~{}~~", REPEATED: "~~{}~~", SKIPPED: "*… {}*"}
     shown = [forms.get(mark, "{}").format(safe) for mark, text in lines if (safe := escaped(text))]
-    return Markdown("> " + "\\\n> ".join(shown or ["*no text*"]))
+    return Markdown(" ¶ ".join(shown or ["*no text*"]))
+
+
+def duration(seconds: float) -> str:
+    unit, size = next(((unit, size) for unit, size in UNITS.items() if seconds >= 2 * size), ("seconds", 1))
+    return f"{seconds / size:,.1f} {unit}"
 
 
 def render(template: str, **values: Any) -> str:
@@ -46,6 +52,7 @@ def render(template: str, **values: Any) -> str:
     environment.filters |= {
         "address": lambda url: Markdown(quote(url, safe=":/?#&=%+,;@")),
         "quotation": quotation,
+        "duration": duration,
         "markdown": Markdown,
         "percent": lambda share: f"{share:.1%}",
     }

@@ -11,13 +11,14 @@ from pathlib import Path
 
 from cs336_data.core import pins
 from cs336_data.core.atomic import atomic_path
-from cs336_data.core.errors import UsageError, require_local
+from cs336_data.core.errors import UsageError, require_extra, require_local
 from cs336_data.core.places import is_url
 from cs336_data.formats import ReadOptions, read_text
 from cs336_data.pii.secrets import SECRET
 from cs336_data.report import evidence
 from cs336_data.report.audit import AUDITS
 from cs336_data.report.markdown import Markdown, render
+from cs336_data.report.questions import QUESTIONS, open_questions
 from cs336_data.report.redaction import redacted
 from cs336_data.report.results import Location, Results, Row, only, open_run
 from cs336_data.report.training import Training, read_training
@@ -26,26 +27,6 @@ from cs336_data.steps.base.step import INPUT
 ANSWERS, WRITTEN, GIVEN = "answers.md", ".written.json", ".given.json"
 CURVE, ENTRY, URLS = "learning_curve.png", "leaderboard.md", "snapshot/inputs.paths"
 NOTHING_GIVEN: Row = {"metrics": [], "audits": [], "warc": None, "wet": None, "name": "", "link": "", "seed": 0}
-QUESTIONS = {
-    "look_at_cc.a": "What is the WARC file's first page about, and can it still be reached?",
-    "look_at_cc.b": "What should the WET text have left out, and what would a model learn from it?",
-    "look_at_cc.c": "Name one use that such text would help, and one that it would not.",
-    "look_at_cc.d": "How many records did you read before one of high quality?",
-    "extract_text.b": "How do the two extractions differ, and which is better?",
-    "language_identification.b": "What harm can wrong language labels do to a model, and how would you limit it?",
-    "language_identification.c": "Which errors did you see, and which threshold would you use?",
-    "mask_pii.4": "What can go wrong in a model trained on masked text, and how would you limit it?",
-    "mask_pii.5": "Which masks were wrong, and which details were missed?",
-    "harmful_content.3": "What can go wrong in a model trained after this filter, and how would you limit it?",
-    "harmful_content.4": "Which errors did you see, and which threshold would you use?",
-    "gopher_quality_filters.b": "Where do the rules and your judgment part, and why?",
-    "quality_classifier.a": "What did you train on, and how did you choose the threshold?",
-    "filter_data.a": "Why these steps and thresholds?",
-    "inspect_filtered_data.a": "How well does each kept page suit language modelling?",
-    "inspect_filtered_data.b": "Was each removal or change right?",
-    "inspect_filtered_data.c": "What did you change after reading your data?",
-    "train_model": "What did you do, and what helped most?",
-}
 
 
 def write_submission(
@@ -76,19 +57,24 @@ def write_submission(
                 _shareable(location) if is_url(location) else str(Path(location).expanduser().absolute())
             )
         given = _remembered(out, new)
+        if given["metrics"]:
+            require_extra("plot", "matplotlib", "the learning curve of --metrics")
         if warc is not None or wet is not None:  # The excerpts are kept, so the large files need not be.
             both = (given["warc"] if warc is None else warc), (given["wet"] if wet is None else wet)
             given["first"] = evidence.first_records(*both, ReadOptions(**results.recipe[INPUT]))
         training = read_training(list(map(Path, given["metrics"])), train_bin=train_bin) if given["metrics"] else None
         answers = _read_answers(out / ANSWERS)
         facts, snapshot = evidence.run_facts(results, given["seed"]), _snapshot(results)
+        audited = evidence.audits_in([results.folder / AUDITS, *map(Path, given["audits"])], facts["rules"])
         values = facts | {
-            "first": given.get("first"),
-            "audits": evidence.audits_in([results.folder / AUDITS, *map(Path, given["audits"])], facts["rules"]),
+            "first": given.get("first") and evidence.with_one_verdict(given["first"]),
+            "audits": audited,
             "training": training and _training_facts(training),
             "snapshot": snapshot,
+            "classifier": evidence.own_classifier(results, given["seed"]),
         }
-        values |= only(given, ["name", "link"]) | {"questions": QUESTIONS, "answers": answers}
+        unanswered = open_questions(answers, audited)
+        values |= only(given, ["name", "link"]) | {"questions": QUESTIONS, "answers": answers, "open": unanswered}
         files = {
             "writeup.md": render("writeup.md", **values).encode(),
             "writeup.css": Path(__file__).with_name("templates").joinpath("writeup.css").read_bytes(),
@@ -107,7 +93,7 @@ def write_submission(
     return {
         "folder": str(out),
         "files": [ANSWERS, *files],
-        "unanswered": [key for key in QUESTIONS if key not in answers],
+        "unanswered": unanswered,
         "training": values["training"],
     }
 
@@ -141,12 +127,14 @@ def _shareable(location: str) -> str:
 def _training_facts(training: Training) -> Row:
     best = min(training.validations, key=lambda metric: metric.val_loss or 0, default=None)
     return {
-        "frozen": False if training.departures else training.settings_known or None,
+        "frozen": False if training.departures else None if training.unverified else True,
+        "unverified": training.unverified,
+        "trainer": training.trainer,
         "departures": training.departures,
         "best_val_loss": best and best.val_loss,
-        "best_step": best and best.step,
+        "best_step": best.step if best and training.has_steps else None,
         "final_val_loss": best and training.validations[-1].val_loss,
-        "steps": max((metric.step for metric in training.metrics), default=0),
+        "steps": max((metric.step for metric in training.metrics), default=0) if training.has_steps else None,
         "hours": max((metric.seconds or 0 for metric in training.metrics), default=0) / 3600,
         "device": training.device,
     }
@@ -157,7 +145,8 @@ def _curve(training: Training) -> bytes:
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, CURVE)
-        plot_learning_curve(training.metrics, path, title="not the frozen settings" if training.departures else "")
+        title = "not the frozen settings" if training.departures else ""
+        plot_learning_curve(training.metrics, path, title=title, by_step=training.has_steps)
         return path.read_bytes()
 
 

@@ -104,3 +104,6 @@ def _reveal(audit: "Audit", page: dict[str, Any]) -> None:
     """Only after the answer, so that it cannot sway it."""
     if audit.data["filter"] and not audit.is_of_masks:
         note("  The filter keeps it." if page["kept"] else f"  The filter removes it: {page['cause']}.")
+    if "classifiers" in page:
+        labels = ", ".join(f"{label} {confidence:.2f}" for label, confidence in page["classifiers"].values())
+        note(f"  The classifiers say: {labels}.")

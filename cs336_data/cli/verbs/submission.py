@@ -18,7 +18,7 @@ EXISTING = click.Path(exists=True, path_type=Path)
 @click.option(
     "--out", type=click.Path(file_okay=False, path_type=Path), help="Where to write.  [default: DIR/submission]"
 )
-@click.option("--metrics", multiple=True, type=EXISTING, help="The trainer's folder, or a W&B CSV export. Repeatable.")
+@click.option("--metrics", multiple=True, type=EXISTING, help="A trainer's folder or log, or CSV files (repeatable).")
 @click.option("--audits", multiple=True, type=EXISTING, metavar="FOLDER", help="Audits besides those in DIR/audits.")
 @click.option("--warc", metavar="FILE", help="A WARC file, whose first page the write-up shows.")
 @click.option("--wet", metavar="FILE", help="The WET file made from it.")
