@@ -1,4 +1,16 @@
-"""Retrain the language and quality models, and print their held-out figures. docs/models.md describes the data."""
+"""Retrain the language and quality models, and print their held-out figures. docs/models.md credits the data.
+
+For this and the other training scripts, DATA holds:
+
+    crawl/                               WET files
+    target/{c4,news-wiki}.jsonl.gz       clean text
+    labelled/language.jsonl.xz           rows with text, source and language
+    labelled/toxicity.jsonl.xz           text, source, and toxic, obscene or sexual
+    labelled/quality-positives.jsonl.xz  text and source
+    labelled/main-text.jsonl.xz          url, page_type, text and main_text
+    web/labelled.jsonl.xz                text, url, topic, format, and a _confidence for each of the last two
+    web/more.jsonl.xz                    unlabelled pages
+"""
 
 import argparse
 import json
@@ -112,7 +124,7 @@ def train_quality(data: Path, out: Path) -> None:
 
 def main() -> None:
     trainers = {"language": train_language, "quality": train_quality}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder that holds labelled/ and crawl/")
     parser.add_argument("--out", type=Path, default=BUNDLED, help="default: the package's own models")
     parser.add_argument("--only", action="append", choices=trainers, help="train just this model; repeatable")
