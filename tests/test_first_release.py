@@ -79,6 +79,8 @@ def test_the_recipe_means_what_it_meant(old):
         *("pii", "decontaminate", "url_dedup", "near_dedup", "line_dedup", "select"),
     ]
     assert (recipe.gopher.max_bullet_lines, recipe.gopher.max_ellipsis_lines) == (0.9, 0.3)
+    match = recipe.select.match
+    assert (match.method, match.steps, match.bigrams, recipe.select.dsir.prior_tokens) == ("em", 5, 0, 0)
     result = run("pages.jsonl", "again", recipe=recipe, workers=1)
     # Two different texts at one URL both stay now.
     assert removed(result) == {"c4": 1, "gopher": 1, "digits": 1, "decontaminate": 1, "near_dedup": 1}

@@ -42,12 +42,12 @@ def test_counts_and_sums():
     assert examples(documents).sums(values) == pytest.approx([values[each].sum() for each in documents], rel=1e-5)
 
 
-@pytest.mark.parametrize("bigrams", [0.0, 0.5])
-def test_matching_finds_the_mixture_and_not_the_nearest_kind(bigrams, tmp_path):
+@pytest.mark.parametrize("settings", [{"bigrams": 0}, {}, {"method": "em", "steps": 30}])
+def test_matching_finds_the_mixture_and_not_the_nearest_kind(settings, tmp_path):
     def kinds(seed, *counts):
         return [random_documents(seed + kind, count, 10 * kind, 10 * kind + 10) for kind, count in enumerate(counts)]
 
-    scorer = Matching(steps=30, ceiling=100, bigrams=bigrams, smoothing=0.01)
+    scorer = Matching(smoothing=0.01, **settings)
     target, pool = kinds(0, 750, 250, 0), kinds(5, 300, 300, 600)
     scorer.fit(Evidence(examples(sum(target, [])), examples(sum(pool, [])), SIZE, 0), tmp_path)
     unseen = [examples(each) for each in kinds(10, 300, 300, 600)]
@@ -56,6 +56,36 @@ def test_matching_finds_the_mixture_and_not_the_nearest_kind(bigrams, tmp_path):
     assert (
         scorer.score(unseen[0].take(slice(7, 9)), tmp_path).tolist() == scorer.score(unseen[0], tmp_path)[7:9].tolist()
     )
+
+
+def fitted_match(folder, views=1.0, **settings):
+    """For a target that leans to low ids, in a pool whose pages lean either way by degrees."""
+    rng = np.random.default_rng(0)
+
+    def pages(leanings):
+        return examples([rng.integers(0, 15, 300) + 15 * (rng.random(300) < share) for share in leanings])
+
+    scorer, pool = Matching(**settings), pages(rng.uniform(0.4, 0.6, 400))
+    scorer.fit(Evidence(pages([0.4] * 40), pool, SIZE, 0, views=views), folder)
+    return scorer, pool
+
+
+def test_matching_is_sharper_in_a_larger_pool(tmp_path):
+    best_tenth = []
+    for views in (3, 1, 0.3, 0.05):
+        scorer, pool = fitted_match(tmp_path, views)
+        weights = np.sort(np.exp(scorer.score(pool, tmp_path)))
+        assert weights.mean() == pytest.approx(1, abs=0.01)
+        best_tenth.append(weights[-40:].sum() / weights.sum())
+    assert best_tenth == sorted(best_tenth) and best_tenth[0] < 0.15 < 0.35 < best_tenth[-1]
+
+
+def test_a_short_page_cannot_win_by_luck(tmp_path):
+    rng = np.random.default_rng(1)
+    short = examples(list(rng.integers(0, SIZE, (200, 8))))
+    for prior_tokens, wins in (0, True), (100, False):
+        scorer, pool = fitted_match(tmp_path, prior_tokens=prior_tokens)
+        assert (scorer.score(short, tmp_path).max() > scorer.score(pool, tmp_path).max()) == wins
 
 
 def plain_loss(training, document, order):

@@ -176,7 +176,27 @@ def test_a_change_of_selection_redoes_little(crawl, target):
 
     selected(crawl)
     assert redone() == {"target", "decontaminate", "tokenize", "fit", "score", "select"}
-    assert redone(tokens="20k", match={"strength": 2.0}) == {"select"}
+    assert redone(match={"strength": 2.0}) == {"select"}
+    assert redone(tokens="20k") == {"fit", "score", "select"}
+    redone(scorers=["perplexity"])
+    assert redone(scorers=["perplexity"], tokens="20k") == {"select"}
+
+
+def test_a_short_pages_score_is_drawn_to_the_mean(crawl, target):
+    plain, drawn = (
+        rows_of(selected(crawl, target=target, scorers=["perplexity"], perplexity={"prior_tokens": tokens}))
+        for tokens in (0, 100)
+    )
+    expected = [row["select_score"] * row["tokens"] / (row["tokens"] + 100) for row in plain]
+    assert [row["select_score"] for row in drawn] == pytest.approx(expected)
+
+
+def test_the_2026_recipe_has_its_trainers_budget():
+    from cs336_basics.config import EDITIONS, preset, tokens_trained
+
+    select = load_recipe("leaderboard-2026").select
+    assert select.budget == tokens_trained(preset("frozen-2026")) * EDITIONS["frozen-2026"]
+    assert select.exclude_paloma and select.target == ("paloma",)
 
 
 def test_a_filter_that_fights_the_target_is_named(crawl, target):
@@ -228,3 +248,15 @@ def test_borderline_pages_are_weighted_down(tmp_path):
         0.25,
         1,
     ]
+
+
+def test_likely_spam_is_weighted_down(tmp_path):
+    spam = (
+        "Casino Bonus Slots Online Best Free Spins No Deposit. Casino slot machine game are play the bonus of gambling "
+        "site win. Viagra online cheap buy casino poker deposit slots payday loans essay writing service."
+    )
+    kind = "The council met on Tuesday to discuss the budget for the library, and agreed to repair its roof in May."
+    crawl = write_jsonl(tmp_path / "crawl.jsonl", numbered([spam, kind]))
+    overrides = {"spam.enabled": True, "spam.max_score": 1, "select.spam_weight": 0.25}
+    rows = rows_of(run(crawl, tmp_path / "run", **PLAIN, overrides=overrides))
+    assert [row["select_weight"] for row in rows] == [0.25, 1]

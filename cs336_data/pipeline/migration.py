@@ -1,10 +1,11 @@
 """Reading what a run stored, whichever release wrote it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 from cs336_data.core.errors import UsageError
 from cs336_data.pipeline.recipe import Recipe
+from cs336_data.selection.settings import ScorerName
 from cs336_data.steps.base.step import Step
 from cs336_data.steps.custom.function import Function
 from cs336_data.steps.dedup.lines import LineDedup
@@ -12,11 +13,14 @@ from cs336_data.steps.harm import Harm
 from cs336_data.steps.input import Input
 from cs336_data.steps.language import LanguageHeader
 from cs336_data.steps.main_text import MainText
+from cs336_data.steps.select.step import Select
 
 AS_IN_FIRST_RELEASE: dict[str, dict[str, Any]] = {
     LanguageHeader.name: {"drop_little_english": False},
     LineDedup.name: {"lines": "all"},
     Harm.name: {"length_discount": 0, "max_adult": 1},
+    Select.name: {name: {"prior_tokens": 0} for name in get_args(ScorerName)}
+    | {"match": {"method": "em", "prior_tokens": 0}},
 }
 """By section, the settings added since, each with the value that does what the first release did."""
 GONE_SINCE_FIRST_RELEASE: dict[str, dict[str, str]] = {}
@@ -41,12 +45,21 @@ def upgraded(recipe: dict[str, Any], origin: str) -> dict[str, Any]:
     if problems:
         raise UsageError(f"{origin} was written by version 0.1.0. {' '.join(problems)}")
     sections = {
-        name: AS_IN_FIRST_RELEASE.get(name, {})
-        | {key: value for key, value in recipe[name].items() if key not in GONE_SINCE_FIRST_RELEASE.get(name, {})}
+        name: _filled(
+            {key: value for key, value in recipe[name].items() if key not in GONE_SINCE_FIRST_RELEASE.get(name, {})},
+            AS_IN_FIRST_RELEASE.get(name, {}),
+        )
         for name in written
     }
     new_steps = [name for name, section in Recipe() if isinstance(section, Step) and name not in recipe]
     return recipe | sections | {name: {"enabled": False} for name in new_steps}
+
+
+def _filled(section: dict[str, Any], added: dict[str, Any]) -> dict[str, Any]:
+    """The section with the added settings that it lacks, in its subsections too."""
+    return added | {
+        key: _filled(value, added.get(key, {})) if isinstance(value, dict) else value for key, value in section.items()
+    }
 
 
 def declarations_for(steps: Sequence[str]) -> dict[str, Any]:

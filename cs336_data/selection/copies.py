@@ -27,7 +27,7 @@ def _rounded(values: Floats, bits: int) -> NDArray[Any]:
 
 
 def cells_of(scores: Floats, priors: Floats) -> Hashes:
-    """A cell is a score and a prior weight, which comes from a page's input, host and harm."""
+    """A cell is a score and a prior weight, which comes from a page's input, host, harm and spam."""
     return _rounded(scores, SCORE_BITS).astype(np.uint64) << np.uint64(32) | _rounded(priors, PRIOR_BITS)
 
 
@@ -113,7 +113,7 @@ def final_cap(pages: Ints, tokens: Ints, budget: int, max_views: float) -> int:
     """The most copies allowed, given the pages and distinct tokens that have each number of them.
 
     Rounding must not take a page past `max_views`. And two pages must share the highest number: a page's copies are
-    evenly spaced, so one with as many falls between any two of them.
+    evenly spaced, so the other page then separates them.
     """
     copies = np.arange(len(pages))
     for cap in range(int(np.flatnonzero(pages).max(initial=0)), 1, -1):

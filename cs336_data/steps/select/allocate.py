@@ -99,7 +99,7 @@ def _choose(shard: Shard, parts: Mapping[str, Scores], weighed: Done, allocation
     expected, weightless = plan.expected(cells), scores_and_priors(cells)[1] * plan.scale == 0
     columns: dict[str, Any] = {"copies": copies}
     if parts:
-        columns["score"] = total_score(parts, shard.number, len(shard))
+        columns["score"] = total_score(parts, shard.number, examples.lengths)
     columns |= {name: part.raw(shard.number) for name, part in parts.items()} | {"weight": expected}
     if allocation.sites_together:
         domains = Texts.of(shard.column("domain"))

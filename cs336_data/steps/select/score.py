@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from cs336_data.core.kernels import Floats
+from cs336_data.core.kernels import Floats, Ints
 from cs336_data.engine.fresh_process import runner_for
 from cs336_data.engine.tasks import Done, Runner
 from cs336_data.selection.copies import quantiles
 from cs336_data.selection.curriculum import SHARES
 from cs336_data.selection.examples import Examples, load_arrays, save_arrays
-from cs336_data.selection.scorers.base import Evidence, Scorer
+from cs336_data.selection.scorers.base import Evidence, Scorer, shrunk
 from cs336_data.selection.scorers.neural import ModelScorer
 from cs336_data.selection.small_model import SmallModel
 from cs336_data.steps.base.shard import Shard
@@ -33,6 +33,7 @@ class Scores:
     done: Done
     mean: float
     factor: float
+    prior_tokens: int
 
     def raw(self, name: int | str) -> Floats:
         """Of a shard by its number, or of `held_out`."""
@@ -50,8 +51,9 @@ class Scored:
     """What a scorer's model cost."""
 
 
-def total_score(parts: Mapping[str, Scores], name: int | str, count: int) -> Floats:
-    return sum(((part.raw(name) - part.mean) * part.factor for part in parts.values()), np.zeros(count))
+def total_score(parts: Mapping[str, Scores], name: int | str, lengths: Ints) -> Floats:
+    terms = (shrunk(part.raw(name) - part.mean, lengths, part.prior_tokens) * part.factor for part in parts.values())
+    return sum(terms, np.zeros(len(lengths)))
 
 
 def is_slow(scorer: Scorer) -> bool:
@@ -64,23 +66,26 @@ def score(
     scorers: Mapping[str, Scorer],
     model: SmallModel,
     samples: Samples,
+    views: float,
 ) -> Scored:
+    """`views` is the budget over the pool's tokens."""
     # Strength is applied later, so that changing it neither fits nor scores again.
     plain = {name: scorer.model_copy(update={"strength": 1.0}) for name, scorer in scorers.items()}
     scored = Scored([{} for _ in blocks])
     with runner_for(runner, needs_torch=True, here=True) as with_torch:
         checkpoints = train_models(with_torch, plain, model, samples)
         quick = [name for name in plain if name not in checkpoints]
-        fits = dict(zip(quick, runner.map(sample.STAGE, _fit, [(n, plain[n], samples) for n in quick]), strict=True))
+        jobs = [(name, plain[name], samples, views if plain[name].follows_budget else 1.0) for name in quick]
+        fits = dict(zip(quick, runner.map(sample.STAGE, _fit, jobs), strict=True))
         for name, own in checkpoints.items():
-            (fits[name],) = with_torch.map(sample.STAGE, _fit, [(name, plain[name], samples, own, model.device)])
+            (fits[name],) = with_torch.map(sample.STAGE, _fit, [(name, plain[name], samples, 1.0, own, model.device)])
 
         for name, scorer in plain.items():
             tasks = [(scorer, fits[name], block, samples.seed) for block in blocks]
             finished = (with_torch if is_slow(scorer) and model.needs_torch else runner).map(STAGE, _score, tasks)
             scale = fits[name].result["mean"], scorers[name].strength / fits[name].result["deviation"]
             for parts, done in zip([scored.held_out, *scored.blocks], [fits[name], *finished], strict=True):
-                parts[name] = Scores(done, *scale)
+                parts[name] = Scores(done, *scale, scorer.prior_tokens if scorer.standardise else 0)
             if name in checkpoints:
                 scored.models[name] = _cost(list(checkpoints[name].values()), fits[name], finished)
     return scored
@@ -101,6 +106,7 @@ def _fit(
     _name: str,
     scorer: Scorer,
     samples: Samples,
+    views: float,
     checkpoints: Mapping[str, Done] | None = None,
     device: str = "cpu",
 ) -> dict[str, Any]:
@@ -109,7 +115,7 @@ def _fit(
     model.mkdir()
     target = samples.target() if samples.prepared else pool.take(slice(0))
     folders = {name: done.folder for name, done in (checkpoints or {}).items()}
-    described = scorer.fit(Evidence(target, pool, samples.vocabulary_size, samples.seed, folders, device), model)
+    described = scorer.fit(Evidence(target, pool, samples.vocabulary_size, samples.seed, folders, device, views), model)
     if samples.prepared:
         save_arrays(folder, held_out=_scores(scorer, Examples.load(samples.prepared.folder / "held_out"), model))
     result: dict[str, Any] = {"described": described, "mean": 0.0, "deviation": 1.0}

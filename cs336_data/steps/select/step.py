@@ -46,7 +46,9 @@ class Select(SelectionSettings, CorpusStep):
 
     @property
     def active(self) -> bool:
-        weighted = self.input_weights or self.input_shares or self.host_weight != 1 or self.harm_weight != 1
+        weighted = (
+            self.input_weights or self.input_shares or {self.host_weight, self.harm_weight, self.spam_weight} != {1}
+        )
         asked = self.scorers_in_use() or self.target or self.exclude or self.budget or self.sites_together
         return self.enabled and bool(asked or weighted)
 
@@ -102,7 +104,7 @@ class Select(SelectionSettings, CorpusStep):
             return Scored([{} for _ in blocks])
         with_text = any(scorer.reads_text for scorer in scorers.values())
         samples = draw_samples(corpus, blocks, target, self.sample_tokens, with_text=with_text)
-        return score(corpus.runner, blocks, scorers, self.model, samples)
+        return score(corpus.runner, blocks, scorers, self.model, samples, self.budget / corpus.token_count or 1.0)
 
     def _allocation(self, scored: Scored, weighed: Weighed, seed: int) -> Allocation:
         orderer = scored.held_out.get(SCORER_OF.get(self.curriculum, ""))
@@ -149,6 +151,6 @@ def _describe_scores(
     counts = {
         "pool": binned(scores_and_priors(weighed.cells)[0], weighed.tokens, edges),
         "selected": selected,
-        "target": binned(total_score(scored.held_out, "held_out", len(lengths)), lengths, edges),
+        "target": binned(total_score(scored.held_out, "held_out", lengths), lengths, edges),
     }
     return {"edges": edges} | {name: (each / max(each.sum(), 1)).round(5).tolist() for name, each in counts.items()}

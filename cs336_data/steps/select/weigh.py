@@ -1,4 +1,4 @@
-"""Each page's weight: its scores, and a prior from its input, its host and its harm score."""
+"""Each page's weight: its scores, and a prior from its input, its host, and its harm and spam scores."""
 
 import fnmatch
 from collections.abc import Mapping, Sequence
@@ -19,9 +19,11 @@ from cs336_data.steps.base.shard import Shard
 from cs336_data.steps.harm import Harm
 from cs336_data.steps.select.sample import examples_of
 from cs336_data.steps.select.score import Scores, total_score
+from cs336_data.steps.spam import Spam
 from cs336_data.urls import host_of
 
-BORDERLINE = 0.15, 0.4  # Of the harm score: on either side of that step's default cut.
+# The scores over which a page's weight falls. Nine ordinary pages in ten are below the first.
+BORDERLINE = {Harm.column("score"): (0.15, 0.4), Spam.column("score"): (0.1, 0.3)}
 NOISE_SEED = 2  # Makes another draw from a page's own.
 
 
@@ -31,7 +33,8 @@ class Priors:
     """The weights that are not 1, by location."""
     hosts: Sequence[str]
     host_weight: float
-    harm_weight: float
+    doubtful: Mapping[str, float]
+    """By column, the weight of a page at the top of its borderline scores."""
 
     @classmethod
     def of(cls, settings: SelectionSettings, shards: Sequence[Shard], target_urls: Sequence[str]) -> "Priors":
@@ -41,14 +44,16 @@ class Priors:
             if not (hosts := sorted(set(map(_site_of, (*listed, *target_urls))) - {""})):
                 raise UsageError("select.host_weight needs a target with URLs, or select.host_files")
         inputs = _input_weights(settings.input_weights, list(dict.fromkeys(shard.source for shard in shards)))
-        return cls(inputs, hosts, settings.host_weight, settings.harm_weight)
+        doubtful = {Harm.column("score"): settings.harm_weight, Spam.column("score"): settings.spam_weight}
+        return cls(inputs, hosts, settings.host_weight, doubtful)
 
     def weights(self, shard: Shard) -> Floats:
         priors = np.ones(len(shard))
         if hosts := set(self.hosts):
             priors[[_site_of(url) in hosts for url in shard.column("url")]] = self.host_weight
-        if self.harm_weight != 1 and shard.has(harm := Harm.column("score")):
-            priors *= np.interp(np.nan_to_num(shard.column(harm)), BORDERLINE, (1, self.harm_weight))
+        for column, weight in self.doubtful.items():
+            if weight != 1 and shard.has(column):
+                priors *= np.interp(np.nan_to_num(shard.column(column)), BORDERLINE[column], (1, weight))
         return self.inputs.get(shard.source, 1.0) * priors * copies_of(shard)
 
 
@@ -108,7 +113,8 @@ def _weigh(
 ) -> None:
     all_cells, all_tokens = [], []
     for shard in block:
-        examples, scores = examples_of(shard, seed), total_score(parts, shard.number, len(shard))
+        examples = examples_of(shard, seed)
+        scores = total_score(parts, shard.number, examples.lengths)
         if gumbel:
             scores -= np.log(-np.log(uniform(seeded(examples.draws, NOISE_SEED))))
         all_cells.append(cells_of(scores, priors.weights(shard)))
