@@ -1,19 +1,25 @@
 """Deduplication of loose text files, as the assignment poses it. Compression follows each file's extension."""
 
+# For a small file, building a Path takes as long as the work.
+# ruff: noqa: PTH110, PTH113, PTH119, PTH123, PTH208
+
 import codecs
-from collections.abc import Iterable, Iterator
+import io
+import os
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from os import PathLike
+from itertools import compress, groupby
+from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Literal
+from typing import IO, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from xopen import xopen
 
 from cs336_data.core.errors import DamagedInput, UsageError, require_local
 from cs336_data.core.groups import repeated
-from cs336_data.core.kernels import Hashes, seeded
+from cs336_data.core.kernels import Hashes, Mask, seeded
 from cs336_data.core.written import Written
 from cs336_data.line_dedup import hash_lines
 from cs336_data.minhash import (
@@ -25,9 +31,13 @@ from cs336_data.minhash import (
     distinct_pairs,
     similar_pairs,
 )
-from cs336_data.text import BATCH_BYTES, NEWLINE, Texts, utf8
+from cs336_data.text import BATCH_BYTES, NEWLINE, Texts, offsets_of, utf8
 
-Location = str | PathLike[str]
+Location = str | os.PathLike[str]
+Item = TypeVar("Item")
+CHUNK_BYTES = 1 << 16
+HELD_BATCHES = 16
+"""An input of up to this many batches stays in memory, and a larger one is read twice."""
 
 
 def deduplicate_lines(input_files: Iterable[Location], output_directory: Location) -> None:
@@ -36,17 +46,21 @@ def deduplicate_lines(input_files: Iterable[Location], output_directory: Locatio
     Other bytes stay as they are. A line's ending, and a byte order mark, are not part of what is compared.
     """
     paths = _checked(input_files, Path(output_directory))
-    parts = [_line_hashes(lines) for path in paths for lines in _lines_of(path)]
-    hashes = np.concatenate([np.empty(0, np.uint64), *parts])
-    keep, start = np.ones(len(hashes), np.bool_), 0
+    parts, held = [np.empty(0, np.uint64)], list[_Lines]()
+    for lines in _lines_of(paths):
+        parts.append(lines.hashes())
+        if len(held) <= HELD_BATCHES:
+            held.append(lines)
+    hashes = np.concatenate(parts)
+    keep = np.ones(len(hashes), np.bool_)
     keep[repeated(hashes)[0]] = False
+    masks = np.split(keep, np.cumsum([len(part) for part in parts]))[1:-1]
+    batches = zip(held if len(held) <= HELD_BATCHES else _lines_of(paths), masks, strict=True)
     with _staged(Path(output_directory)) as folder:
-        for path in paths:
-            with _open(folder / path.name, "wb") as file:
-                getattr(file, "raw", file).write(b"")  # Past the buffer, or an empty .zst gets no frame and is invalid.
-                for lines in _lines_of(path):
-                    file.write(lines.take(keep[start : start + len(lines)]).pack().data.data)
-                    start += len(lines)
+        for name, chunks in groupby((chunk for lines, mask in batches for chunk in lines.kept(mask)), itemgetter(0)):
+            with _open(folder + name, "wb") as file:
+                for _, chunk in chunks:
+                    file.write(chunk)
 
 
 def deduplicate_documents(
@@ -63,16 +77,19 @@ def deduplicate_documents(
     hasher = MinHasher(hashes=hashes, bands=bands, ngram=ngram, seed=seed, spaces_only=True)
     if not 0 <= threshold <= 1:
         raise UsageError(f"the Jaccard threshold is {threshold}, and must be from 0 to 1")
-    paths = sorted(_checked(input_files, Path(output_directory)), key=lambda path: path.name)
-    survivors = [paths[number] for number in _distinct_documents(paths, hasher, threshold)]
-    with _staged(Path(output_directory)) as folder:
+    output = Path(output_directory)
+    paths = sorted(_checked(input_files, output), key=lambda path: path.name)
+    is_kept = np.zeros(len(paths), np.bool_)
+    is_kept[_distinct_documents(paths, hasher, threshold)] = True
+    survivors = list(compress(paths, is_kept))
+    with _staged(output) as folder:
         for path in survivors:
-            (folder / path.name).write_bytes(path.read_bytes())
-    written = Written(Path(output_directory))
-    for path in set(paths) - set(survivors):
-        if written.is_ours(path.name):  # An earlier call, with other settings, kept this one.
-            Path(output_directory, path.name).unlink()
-    return [Path(output_directory, path.name) for path in survivors]
+            with open(path, "rb", 0) as source, open(folder + path.name, "wb", io.DEFAULT_BUFFER_SIZE) as copy:
+                copy.write(source.read())
+    if removed := [path.name for path, stays in zip(paths, is_kept, strict=True) if not stays]:
+        for name in filter(Written(output).is_ours, removed):  # An earlier call, with other settings, kept these.
+            (output / name).unlink()
+    return [output / path.name for path in survivors]
 
 
 def _distinct_documents(paths: list[Path], hasher: MinHasher, threshold: float) -> list[int]:
@@ -107,13 +124,13 @@ def _distinct_documents(paths: list[Path], hasher: MinHasher, threshold: float) 
 def _checked(input_files: Iterable[Location], output: Path) -> list[Path]:
     require_local(output)
     paths: dict[str, Path] = {}
-    for path in map(Path, input_files):
+    for path in (each if isinstance(each, Path) else Path(each) for each in input_files):
         if path.name in paths:
             raise UsageError(f"{paths[path.name]} and {path} would both be written as {output / path.name}")
-        if not path.is_file():
+        if not os.path.isfile(path):
             raise UsageError(f"{path}: no such file")
         paths[path.name] = path
-    if existing := [output / name for name in paths if (output / name).exists()]:
+    if output.exists() and (existing := [output / name for name in paths if os.path.exists(f"{output}/{name}")]):
         inputs = {path.resolve() for path in paths.values()}
         if clash := next((path for path in existing if path.resolve() in inputs), None):
             raise UsageError(f"{clash}: the output would overwrite an input. Give another folder")
@@ -121,56 +138,89 @@ def _checked(input_files: Iterable[Location], output: Path) -> list[Path]:
 
 
 @contextmanager
-def _staged(output: Path) -> Iterator[Path]:
-    """A folder whose files move into `output` only if all of them were written, and none replaces a user's."""
+def _staged(output: Path) -> Iterator[str]:
+    """A folder, with its slash, whose files move into `output` only if all were written and none replaces a user's."""
     output.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=output, prefix=".") as folder:
-        yield Path(folder)
-        Written(output).move_in({file.name: file for file in Path(folder).iterdir()})
+        yield f"{folder}/"
+        Written(output).move_in({name: f"{folder}/{name}" for name in os.listdir(folder)})
 
 
-def _open(path: Path, mode: Literal["rb", "wb"]) -> IO[bytes]:
-    extension = path.suffix.lower()[1:]
-    if extension not in ("gz", "bz2", "xz", "zst"):  # xopen would take a text that starts with "BZh" for bzip2.
-        return path.open(mode)
-    return xopen(path, mode, threads=0, format=extension)  # With threads, it does not notice a cut .zst.
+def _open(path: str, mode: Literal["rb", "wb"]) -> IO[bytes]:
+    stem, _, extension = path.lower().rpartition(".")
+    # Left to itself, xopen would take a text that starts with "BZh" for bzip2.
+    if extension not in ("gz", "bz2", "xz", "zst") or not os.path.basename(stem):
+        return open(path, mode, io.DEFAULT_BUFFER_SIZE)
+    file = xopen(path, mode, threads=0, format=extension)  # With threads, it does not notice a cut .zst.
+    if mode == "wb":
+        getattr(file, "raw", file).write(b"")  # Past the buffer, or an empty .zst gets no frame and is invalid.
+    return file
 
 
 def _chunks_of(path: Path) -> Iterator[bytes]:
-    """The file in pieces that end where a line does."""
-    with _open(path, "rb") as file:
+    """The file in one or more pieces that end where a line does."""
+    with _open(str(path), "rb") as file:
         try:
-            chunk = file.read(BATCH_BYTES)
+            chunk = file.read(CHUNK_BYTES)
             if chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 raise ValueError("this is UTF-16; save the file as UTF-8")
-            while chunk:
+            while len(chunk) == CHUNK_BYTES:
                 yield chunk + file.readline()
-                chunk = file.read(BATCH_BYTES)
+                chunk = file.read(CHUNK_BYTES)
+            yield chunk
         except Exception as error:  # Each decompressor has errors of its own.
             raise DamagedInput(f"{path}: {error}") from error
 
 
-def _documents_of(paths: Iterable[Path]) -> Iterator[Texts]:
+def _batches(items: Iterable[Item], size_of: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """At least one, which may be empty."""
     batch, size = [], 0
-    for path in paths:
-        batch.append(utf8(b"".join(_chunks_of(path)).decode("utf-8-sig", "replace")))
-        size += len(batch[-1])
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
         if size >= BATCH_BYTES:
-            yield Texts.of(batch)
+            yield batch
             batch, size = [], 0
-    yield Texts.of(batch)
+    yield batch
 
 
-def _lines_of(path: Path) -> Iterator[Texts]:
-    """Batches of lines, each with its ending."""
-    for chunk in _chunks_of(path):
-        data = np.frombuffer(chunk, np.uint8)
-        ends = np.append(np.flatnonzero(data[:-1] == NEWLINE) + 1, len(data))
-        yield Texts.packed(data, np.append(0, ends))
+def _documents_of(paths: Iterable[Path]) -> Iterator[Texts]:
+    documents = (utf8(b"".join(_chunks_of(path)).decode("utf-8-sig", "replace")) for path in paths)
+    return map(Texts.of, _batches(documents, len))
 
 
-def _line_hashes(lines: Texts) -> Hashes:
-    starts, ends = lines.starts.copy(), lines.ends - (lines.data[lines.ends - 1] == NEWLINE)
-    starts[0] += len(codecs.BOM_UTF8) * (lines.data[:3].tobytes() == codecs.BOM_UTF8)
-    ends -= (ends > starts) & (lines.data[ends - 1] == ord("\r"))
-    return hash_lines(Texts(lines.data, starts, ends))
+class _Chunk(NamedTuple):
+    name: str
+    opens_file: bool
+    data: bytes
+
+
+class _Lines:
+    """The lines of some chunks, each with its ending. Small files share a batch, and so the cost of setting it up."""
+
+    def __init__(self, chunks: list[_Chunk]) -> None:
+        whole = Texts.of(chunk.data for chunk in chunks)
+        edges = np.append(0, whole.ends)
+        is_edge = np.append(True, whole.data == NEWLINE)
+        is_edge[edges] = True
+        offsets = np.flatnonzero(is_edge)
+        self.lines, self.first_lines = Texts.packed(whole.data, offsets), np.searchsorted(offsets, edges)
+        self.names = [chunk.name for chunk in chunks]
+        self.marked = [row for row, (_, opens, data) in enumerate(chunks) if opens and data.startswith(codecs.BOM_UTF8)]
+
+    def hashes(self) -> Hashes:
+        data, starts = self.lines.data, self.lines.starts.copy()
+        starts[self.first_lines[self.marked]] += len(codecs.BOM_UTF8)
+        ends = self.lines.ends - (data[self.lines.ends - 1] == NEWLINE)
+        ends -= (ends > starts) & (data[ends - 1] == ord("\r"))
+        return hash_lines(Texts(data, starts, ends))
+
+    def kept(self, keep: Mask) -> Iterator[tuple[str, memoryview]]:
+        """Each chunk's file name, and what is left of the chunk."""
+        left = self.lines.take(keep).pack().data
+        return zip(self.names, Texts.packed(left, offsets_of(self.lines.sizes * keep)[self.first_lines]), strict=True)
+
+
+def _lines_of(paths: list[Path]) -> Iterator[_Lines]:
+    chunks = (_Chunk(path.name, not place, data) for path in paths for place, data in enumerate(_chunks_of(path)))
+    return map(_Lines, _batches(chunks, lambda chunk: len(chunk.data)))

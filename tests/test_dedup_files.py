@@ -55,14 +55,23 @@ def test_exact_line_deduplication_removes_every_copy_and_keeps_other_bytes(tmp_p
     assert gzip.decompress((tmp_path / "out/b.txt.gz").read_bytes()).endswith(b"Menu\n")
 
 
-def test_exact_line_deduplication_matches_counting_across_chunks(tmp_path, monkeypatch):
-    monkeypatch.setattr("cs336_data.dedup_files.BATCH_BYTES", 64)
+@pytest.mark.parametrize("batch_bytes", [64, 1500, 10**6])
+def test_exact_line_deduplication_matches_counting_across_chunks(tmp_path, monkeypatch, batch_bytes):
+    monkeypatch.setattr("cs336_data.dedup_files.BATCH_BYTES", batch_bytes)
+    monkeypatch.setattr("cs336_data.dedup_files.CHUNK_BYTES", 18)
     draw = random.Random(0)
-    files = {f"{name}.txt": [f"line {draw.randrange(900)}\n" for _ in range(200)] for name in "abc"}
-    counts = Counter(line for lines in files.values() for line in lines)
+    files = {
+        f"{number}.txt": [f"line {draw.randrange(900)}\n" for _ in range(draw.choice([0, 1, 2, 100]))]
+        for number in range(30)
+    }
+    for lines in filter(None, list(files.values())[::2]):
+        lines[-1] = lines[-1].strip()
+    counts = Counter(line.strip() for lines in files.values() for line in lines)
     paths = write(tmp_path / "in", {name: "".join(lines) for name, lines in files.items()})
     run_exact_line_deduplication(paths, tmp_path / "out")
-    expected = {name: "".join(line for line in lines if counts[line] == 1).encode() for name, lines in files.items()}
+    expected = {
+        name: "".join(line for line in lines if counts[line.strip()] == 1).encode() for name, lines in files.items()
+    }
     assert read(tmp_path / "out") == expected
 
 
