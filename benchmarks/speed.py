@@ -39,7 +39,7 @@ def in_calls(items: list[Any], size: int) -> list[list[Any]]:
 
 
 def inputs_of(crawl: Path, warc: Path) -> dict[str, dict[str, list[list[Any]]]]:
-    """Each kind of input as a list of calls, after one to warm up on. No two kinds share a page."""
+    """Each kind of input as a list of calls, after some to warm up on. No two kinds share a page."""
     pages = [page for source in islice(find_sources([crawl]), 8) for page in islice(read_pages(source.location), 2000)]
     english = [page.text.decode() for page in pages if page.languages == "eng"]
     other = [text for page in pages if len(page.text) > 1.5 * len(text := page.text.decode())]
@@ -50,7 +50,7 @@ def inputs_of(crawl: Path, warc: Path) -> dict[str, dict[str, list[list[Any]]]]:
     html = [record.body.partition(b"\r\n\r\n")[2] for record in read_records(str(warc)) if record.kind == "response"]
     return {
         "text": {
-            "warm-up": [[*warm[:20], warm[0] + " again"]],  # A near copy, so that comparing is warm too.
+            "warm-up": [[*warm[:5], warm[0] + " again"], *in_calls(warm[5:], 20)],  # With a near copy to compare.
             "one page a call": in_calls(single, 1),
             "English pages": in_calls(plain, 200),
             "other scripts": in_calls(other, 200),
@@ -58,7 +58,7 @@ def inputs_of(crawl: Path, warc: Path) -> dict[str, dict[str, list[list[Any]]]]:
             "short pages": in_calls(["\n".join(five) for five in in_calls(more_lines, 5)], 500),
             "huge pages": [["\n".join(texts)] for texts in in_calls(joined, 50)],
         },
-        "html": {"warm-up": [html[:5]], "one page a call": in_calls(html[5:], 1)},
+        "html": {"warm-up": [[*html[:5], "It isnâ€™t right.".encode()]], "one page a call": in_calls(html[5:], 1)},
     }
 
 

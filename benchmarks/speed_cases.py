@@ -223,7 +223,8 @@ def main(side: str, job_file: str, result_file: str) -> None:
             continue
         warm_up, *inputs = job["html" if primitive in ON_HTML else "text"].items()
         in_files = primitive in ON_FILES
-        rate(call, warm_up[1], in_files=in_files)
+        for calls in (warm_up[1][:1], warm_up[1][1:] or warm_up[1]):  # The first may spend all its time compiling.
+            rate(call, calls, in_files=in_files)
         rates += [(primitive, implementation, name, rate(call, calls, in_files=in_files)) for name, calls in inputs]
     Path(result_file).write_text(json.dumps(rates))
 

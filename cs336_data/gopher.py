@@ -26,7 +26,7 @@ BULLETS = "•●○◦▪■‣⁃·*-–"
 
 def passes_gopher(text: str, *, words: WordSplitter = "whitespace") -> bool:
     """The assignment's four rules: word count, mean word length, lines that trail off, and words with a letter."""
-    if len(text) < MIN_WORDS:
+    if len(text) < MIN_WORDS * MIN_WORD_LENGTH:
         return False
     values = {name: value[0] for name, value in measure_basics(Texts.of([text]), words=words).items()}
     return bool(

@@ -15,7 +15,9 @@ def classify_quality(text: str, *, model: str | Path = "auto", clean: bool = Tru
     The model learned from the main text of pages, so `clean` cuts the text to that first.
     A text with none is judged as it is.
     """
-    return model_for("quality", model).predict((main_text(text) if clean else "") or text)
+    # A lone line is either the main text or none, and so is judged whole both ways.
+    cleaned = main_text(text) if clean and "\n" in text.strip() else ""
+    return model_for("quality", model).predict(cleaned or text)
 
 
 def own_model_in(folder: Path) -> Path | None:

@@ -1,7 +1,7 @@
 """Score texts with a fastText model."""
 
 import os
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,7 @@ class Classifier:
         end_row = next(iter(np.flatnonzero(model.word_hashes == end_hash)), -1)
         entry = (SUM + width + 1) // 2 * 2
         cache_bits = max(1, min(CACHE_WORDS, CACHE_BYTES // (4 * entry)).bit_length() - 1)
-        cache = np.zeros((1 << cache_bits, entry), np.float32)
+        words = np.zeros((1 << cache_bits, entry), np.float32)
         options = [model.loss, model.word_ngrams, model.min_characters, model.max_characters, model.buckets]
         self._tables = (
             np.array([*options, model.normalised, end_row, end_hash.view(np.int64), 64 - cache_bits], np.int64),
@@ -46,8 +46,8 @@ class Classifier:
             model.rows,
             model.output,
             model.children,
-            cache,
-            cache.view(np.uint64),
+            words,
+            words.view(np.uint64),
             # The kernel holds the GIL, so threads can share the cache and this scratch space.
             np.zeros(width, np.float64),
             np.zeros(3 * len(self.labels), np.float32),
@@ -98,6 +98,13 @@ def _load(path: str | Path, *state: int) -> Classifier:
 
 def model_for(role: str, reference: str | Path = "auto") -> Classifier:
     """The classifier for one of `FASTTEXT_ROLES`. A process settles what a name such as "auto" means on first use."""
+    if reference in ("auto", "bundled"):  # These files never change, and a look at one costs a short prediction.
+        return _stock_model(role, reference)
+    return load_classifier(_path_for(role, reference))
+
+
+@cache
+def _stock_model(role: str, reference: str) -> Classifier:
     return load_classifier(_path_for(role, reference))
 
 

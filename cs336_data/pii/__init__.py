@@ -1,8 +1,10 @@
 """Find and mask email addresses, phone numbers, IP addresses, and the secrets in URLs."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from typing import Literal
 
 import numpy as np
@@ -78,19 +80,21 @@ def _secret_spans(text: memoryview, start: int, stop: int) -> Iterator[Span]:
 def find(texts: Texts, *, kinds: Collection[Kind] = KINDS, rules: Rules = RULES) -> dict[int, list[Span]]:
     """For each text that has any, its (start, end, kind) in order, as byte offsets into that text."""
     data, starts, ends = texts.data.data, texts.starts.tolist(), texts.ends.tolist()
-    sorts = {sort for sort, (kind, _, _) in rules.items() if kind in kinds}
-    if "secret" in kinds or "login" in kinds:
-        sorts.add(places.URL)
-    found: dict[int, list[Span]] = {}
-    for row, sort, start, stop in places.places_in(texts).tolist():
-        if sort in sorts:
-            text = data[starts[row] : ends[row]]
-            for span in (
-                _secret_spans(text, start, stop) if sort == places.URL else _spans(rules, sort, text, start, stop)
-            ):
-                if span[2] in kinds:
-                    found.setdefault(row, []).append(span)
-    return {row: _without_overlaps(spans) for row, spans in found.items()}
+    return {
+        row: spans
+        for row, own in groupby(places.places_in(texts).tolist(), itemgetter(0))
+        if (spans := _spans_at(own, data[starts[row] : ends[row]], kinds, rules))
+    }
+
+
+def _spans_at(own_places: Iterable[list[int]], text: memoryview, kinds: Collection[Kind], rules: Rules) -> list[Span]:
+    spans: list[Span] = []
+    for _, sort, start, stop in own_places:
+        if sort in rules and rules[sort][0] in kinds:
+            spans += _spans(rules, sort, text, start, stop)
+        elif sort == places.URL and ("secret" in kinds or "login" in kinds):
+            spans += (span for span in _secret_spans(text, start, stop) if span[2] in kinds)
+    return _without_overlaps(spans) if len(spans) > 1 else spans
 
 
 def _without_overlaps(spans: list[Span]) -> list[Span]:
@@ -120,29 +124,32 @@ def mask(texts: Texts, *, replacements: Mapping[Kind, str] = SENTINELS, rules: R
     found = find(texts, kinds=replacements, rules=rules)
     if not found:
         return Masked(texts, counts, masked_bytes)
-    encoded = {kind: replacement.encode() for kind, replacement in replacements.items()}
-    pieces: list[bytes | memoryview] = []
+    pieces: list[bytes | memoryview] = list(texts)
     sizes = texts.sizes
-    for row, text in enumerate(texts):
-        done = 0
-        for start, end, kind in found.get(row, ()):
-            pieces += text[done:start], encoded[kind]
+    for row, spans in found.items():
+        pieces[row] = _replaced(pieces[row], spans, replacements)
+        sizes[row] = len(pieces[row])
+        for start, end, kind in spans:
             counts[kind][row] += 1
             masked_bytes[row] += (end - start) * (kind in KINDS)
-            sizes[row] += len(encoded[kind]) - (end - start)
-            done = end
-        pieces.append(text[done:])
     return Masked(Texts.packed(np.frombuffer(b"".join(pieces), np.uint8), offsets_of(sizes)), counts, masked_bytes)
 
 
+def _replaced(text: bytes | memoryview, spans: list[Span], replacements: Mapping[Kind, str]) -> bytes:
+    pieces, done = list[bytes | memoryview](), 0
+    for start, end, kind in spans:
+        pieces += text[done:start], replacements[kind].encode()
+        done = end
+    return b"".join([*pieces, text[done:]])
+
+
 def _mask_string(text: str, *kinds: Kind, rules: Rules = PLAIN_RULES) -> tuple[str, int]:
-    if rules is PLAIN_RULES and "@" not in text and (kinds == ("email",) or not _DIGIT.search(text)):
-        return text, 0  # Setting up a batch costs more than reading a short text.
+    if rules is PLAIN_RULES and ("@" not in text if kinds == ("email",) else not _DIGIT.search(text)):
+        return text, 0
     # Nothing here decodes characters, so a lone surrogate can pass through unchanged.
-    batch = Texts.of([text.encode(errors="surrogatepass")])
-    masked = mask(batch, replacements={kind: SENTINELS[kind] for kind in kinds}, rules=rules)
-    count = sum(int(counts[0]) for counts in masked.counts.values())
-    return masked.texts.data.tobytes().decode(errors="surrogatepass"), count
+    data = text.encode(errors="surrogatepass")
+    spans = _spans_at(places.places_in_one(data).tolist(), memoryview(data), kinds, rules)
+    return _replaced(data, spans, SENTINELS).decode(errors="surrogatepass") if spans else text, len(spans)
 
 
 def mask_emails(text: str) -> tuple[str, int]:

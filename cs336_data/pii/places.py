@@ -12,6 +12,7 @@ _SPACE, _AT, _DOT, _ZERO, _NINE, _COLON, _SEMICOLON, _EQUALS, _QUERY, _SLASH, _P
 _BRACKET, _PLUS, _COMMA, _DASH = b"(+,-"
 _A, _D, _O, _T, _F, _M, _C, _P = b"adotfmcp"
 _LONGEST_GAP = 7
+_FIRST_BYTE = np.zeros(1, np.int64)
 _DOMAIN, _ESCAPED_PART = 32, 400  # Bytes beside the sign of a disguised address. An escaped letter takes six.
 _SHORTEST_KEY, _LONGEST_WORD = 8, 15
 # By its last two letters, whether a word may announce a phone number. Row 0 is for a word of one letter.
@@ -22,9 +23,18 @@ for _word in LAST_WORDS_OF_CUES:
 
 def places_in(texts: Texts) -> Ints:
     """Rows of (text, sort of place, start, stop). What is looked for begins between those offsets into the text."""
-    places = np.empty((int(texts.sizes.sum()) + 1, 4), np.int64)  # Memory left untouched costs nothing.
-    marks = np.empty(int(texts.sizes.max(initial=0)) + 8, np.uint8)
-    return places[: _find_places(texts.data, texts.starts, texts.ends, _CUE_ENDINGS, marks, places)]
+    sizes = texts.sizes
+    return _places(texts.data, texts.starts, texts.ends, int(sizes.sum()), int(sizes.max(initial=0)))
+
+
+def places_in_one(text: bytes) -> Ints:
+    """The same without a batch, which takes longer to set up than a short text does to read."""
+    return _places(np.frombuffer(text, u8), _FIRST_BYTE, np.array((len(text),)), len(text), len(text))
+
+
+def _places(data: Bytes, starts: Ints, ends: Ints, total: int, longest: int) -> Ints:
+    places = np.empty((total + 1, 4), np.int64)  # Memory left untouched costs nothing.
+    return places[: _find_places(data, starts, ends, _CUE_ENDINGS, np.empty(longest + 8, u8), places)]
 
 
 @inline
