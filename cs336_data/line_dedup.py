@@ -120,11 +120,12 @@ def _lower_case() -> NDArray[np.int32]:
 @kernel
 def _hash_lines(data: Bytes, starts: Ints, ends: Ints, lower: NDArray[np.int32], hashes: Hashes) -> None:
     for line in range(len(starts)):
-        at, end, state = starts[line], ends[line], ODD
+        at, end = starts[line], ends[line]
+        state = ODD if len(lower) else mix(np.uint64(end - at))  # The length tells a byte 0x80 from the filling.
         while at < end:
             # Eight characters make a step. Eight ASCII letters are lowered at once, to what the slow way gives.
             chunk = eight_bytes(data, at) if at + 8 <= end else HIGH_BITS
-            if chunk & HIGH_BITS == 0:
+            if chunk & HIGH_BITS == 0 or (not len(lower) and at + 8 <= end):
                 capitals = (chunk + ONES * np.uint64(0x3F)) & ~(chunk + ONES * np.uint64(0x25)) & HIGH_BITS
                 chunk, at = chunk | capitals >> np.uint64(2) if len(lower) else chunk, at + 8
             else:

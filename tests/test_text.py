@@ -97,6 +97,8 @@ def test_line_hashes_tell_lines_apart():
     )
     assert same_classes(lines, hash_lines(Texts.of(lines)))
     assert same_classes([line.lower() for line in lines], hash_lines(Texts.of(lines), ignore_case=True))
+    raw = [first + b"a" * size + b"\x80" * tail for first in (b"a", b"n") for size in range(17) for tail in range(9)]
+    assert same_classes(raw, hash_lines(Texts.of(raw)))
 
 
 def test_repeated_keys_come_in_order_of_rank():
