@@ -1,7 +1,8 @@
 """Spam: spun text, gambling, link and keyword pages.
 
 A page's words give away its trade, and its style gives away the machine that wrote it: pairs of common words that
-nobody puts together, phrases said over and over, and capitals in the wrong places. One linear model weighs both.
+nobody puts together, phrases said over and over, and capitals in the wrong places. One linear model weighs both,
+and the shape of the URL.
 """
 
 from typing import Any
@@ -9,9 +10,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cs336_data.classifier.word_model import MOST_WORDS, UNKNOWN, Bags, Ids, WordIds, WordModel, sigmoid, word_model_for
+from cs336_data.classifier.word_model import (
+    MOST_WORDS,
+    SECOND_LOOK,
+    UNKNOWN,
+    Bags,
+    Ids,
+    WordIds,
+    WordModel,
+    sigmoid,
+    word_model_for,
+)
 from cs336_data.core.kernels import Bytes, Floats, Ints, byte_at, inline, kernel, mix
 from cs336_data.text import Texts
+from cs336_data.urls import host_of, path_of
 
 U = np.uint64
 
@@ -31,13 +43,37 @@ def spam_model(reference: str = "bundled") -> WordModel:
     return word_model_for("spam", reference, needs=("pairs", "style_weights", "style_bounds"))
 
 
-def spam_scores(pages: Texts, model: WordModel) -> Floats:
+def spam_scores(pages: Texts, model: WordModel, urls: NDArray[np.object_] | None = None) -> Floats:
     """From 0 to 1, on a scale that puts the measured threshold at 0.5."""
+    logits = spam_logits(pages, model)
+    if urls is not None:
+        suspect = logits > SECOND_LOOK
+        logits[suspect] += model.url_logits(urls[suspect], url_shape)
+    return sigmoid(logits)
+
+
+def spam_logits(pages: Texts, model: WordModel) -> Floats:
     words = model.look_up(pages)
     bags = model.bags(words)
     # A page far outside what the model has seen, such as a table of numbers, gets no extreme score for it.
     style = style_of(pages, words, bags, model.arrays["pairs"]).clip(*model.arrays["style_bounds"])
-    return sigmoid(model.logits(bags) + (style * model.arrays["style_weights"]).sum(axis=1))
+    logits: Floats = model.logits(bags) + (style * model.arrays["style_weights"]).sum(axis=1)
+    return logits
+
+
+def url_shape(url: str) -> list[str]:
+    """Spam favours cheap domains, numbered hosts and flat sites. No trait names a site or a subject."""
+    host, path = host_of(url).removeprefix("www."), path_of(url).lower()
+    ending = path.rpartition(".")[2]
+    return [
+        f"suffix {host.rpartition('.')[2]}",
+        f"dots {min(host.count('.'), 3)}",
+        f"digits {any(map(str.isdigit, host))}",
+        f"depth {min(max(path.count('/'), 1), 5)}",
+        f"hyphens {min(path.count('-') // 2, 3)}",
+        f"query {'?' in path}",
+        f"ending {ending if len(ending) <= 4 and ending.isalpha() else ''}",
+    ]
 
 
 def style_of(pages: Texts, words: WordIds, bags: Bags, pairs: Bytes) -> Floats:

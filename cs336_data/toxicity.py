@@ -1,15 +1,20 @@
 """NSFW and toxic speech: a verdict on a short text, and measurements of a page."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cs336_data.classifier import Classifier, model_for
 from cs336_data.classifier.passages import passages
-from cs336_data.classifier.word_model import ALL_WORDS, Ids, WordIds, WordModel, sigmoid, word_model_for
+from cs336_data.classifier.word_model import ALL_WORDS, SECOND_LOOK, Ids, WordIds, WordModel, sigmoid, word_model_for
 from cs336_data.core.kernels import Floats, Ints, Mask, kernel
 from cs336_data.text import Texts, share, sums_of
+from cs336_data.urls import host_of, path_of
 
 # The models learned from comments, and a whole page would average a bad passage away.
 PASSAGE_BYTES = 150
@@ -32,17 +37,37 @@ def classify_toxic_speech(text: str, *, model: str | Path = "auto") -> tuple[str
 
 def adult_model(reference: str = "bundled") -> WordModel:
     """It scores whole pages. Its `heat` says how strongly the bundled passage models react to each word."""
-    return word_model_for("adult", reference, needs=("heat",))
+    return word_model_for("adult", reference, needs=("heat", "in_host", "in_path"))
 
 
-def adult_scores(words: WordIds, model: WordModel) -> Floats:
+def adult_scores(words: WordIds, model: WordModel, urls: NDArray[np.object_], raw: Texts | None) -> Floats:
     """From 0 to 1, on a scale that puts the measured threshold at 0.5."""
-    return sigmoid(model.logits(model.bags(words)) - long_page_doubt(words))
+    logits = adult_logits(words, model)
+    suspect = logits > SECOND_LOOK
+    if raw is not None and suspect.any():
+        # An adult page often has a tame main text, among the menus and tags that give it away.
+        logits[suspect] = np.maximum(logits[suspect], adult_logits(model.look_up(raw.take(suspect)), model))
+    traits_of = explicit_parts(str(model.arrays["in_host"]), str(model.arrays["in_path"]))
+    logits[suspect] += model.url_logits(urls[suspect], traits_of)
+    return sigmoid(logits)
 
 
-def long_page_doubt(words: WordIds) -> Floats:
-    """Log odds taken off a long page. One that is only a little like the adult ones is mostly a story or an essay."""
-    return 1.5 * np.log((np.diff(words.offsets) / 500).clip(1, 3))
+def adult_logits(words: WordIds, model: WordModel) -> Floats:
+    # A long page that is only a little like the adult ones is mostly a story or an essay.
+    doubt = 2.25 * np.log((np.diff(words.offsets) / 500).clip(1, 3))
+    return model.logits(model.bags(words)) - doubt
+
+
+@lru_cache(maxsize=4)
+def explicit_parts(in_host: str, in_path: str) -> Callable[[str], list[str]]:
+    """Finds the parts of a URL that are explicit, given a pattern for the host and whole words for the path."""
+    pattern, words = re.compile(in_host), frozenset(in_path.split())
+
+    def parts_of(url: str) -> list[str]:
+        host = ["host"] if pattern.search(host_of(url)) else []
+        return host if words.isdisjoint(re.findall("[a-z]+", path_of(url).lower())) else [*host, "path"]
+
+    return parts_of
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import re
 import shutil
 import textwrap
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -82,6 +83,38 @@ def test_an_adult_page_goes_and_sex_education_stays():
     assert reasons(only_adult, pages_of([ADULT])) == ["max_adult"]
     assert reasons(Harm(), pages_of([SEX_EDUCATION, "\n".join([SEX_EDUCATION, *SERIOUS])])) == ["", ""]
     assert are_harmful([ADULT, ABUSE[0], REFERENCE]) == [True, True, False]
+
+
+def scores_at(step, text, urls, measurement="score"):
+    pages = replace(pages_of([text] * len(urls)), urls=np.array(urls, object))
+    return step.measure(pages).values[measurement].tolist()
+
+
+def test_an_explicit_url_counts_only_against_a_page_that_is_suspect():
+    plain, *innocent = (
+        "https://example.com/a",
+        "https://treetrimming.example/sussex/cocktails",
+        "https://essex.sportsexpress.example/health/sex/adult",
+    )
+    explicit = ["https://bestporn.example/a", "https://example.com/XXX-clips"]
+    usual, *scores = scores_at(Harm(), "Meet sexy singles who like to flirt.", [plain, *innocent, *explicit], "adult")
+    assert scores[:2] == [usual, usual] and min(scores[2:]) > usual
+    assert len(set(scores_at(Harm(), REFERENCE, ["", plain, *explicit], "adult"))) == 1
+    assert scores_at(Harm(), SEX_EDUCATION, ["https://health.example/sex/oral-sex"], "adult")[0] < 0.5
+
+
+def test_menus_that_cleaning_cut_count_against_a_suspect_page():
+    tame = "Meet sexy singles who like to flirt."
+    cleaned = pages_of([f"{ADULT}\n{tame}", f"{ADULT}\n{REFERENCE}"]).rewritten(Texts.of([tame, REFERENCE]))
+    assert reasons(Harm(max_run=1, max_share=1), cleaned) == ["max_adult", ""]
+
+
+def test_the_shape_of_a_url_counts_only_against_a_page_that_is_suspect():
+    urls = ["https://example.org/news/2020/05/12/item", "http://a7x9.example.info/best-cheap-top-new-offer.php"]
+    usual, cheap = scores_at(Spam(), CASINO, urls)
+    assert cheap > usual
+    assert len(set(scores_at(Spam(), REFERENCE, ["", "http://[", *urls]))) == 1
+    assert all(0 < score < 1 for score in scores_at(Spam(), CASINO, ["http://[", " ", "\0", "中" * 9999]))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ A word stands for its stem: its first eight letters from A to Z, in lower case, 
 
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -43,6 +43,9 @@ ALL_WORDS = 1 << 62
 TERM_WEIGHTS = np.log(np.arange(MOST_WORDS + 1).clip(1), dtype=np.float32) + 1
 # Added to a page's squared length, so that a page of a few words cannot get an extreme score from one of them.
 LENGTH_FLOOR = 400.0
+SECOND_LOOK = -3.0
+"""Only above these log odds is more than a page's text read. That saves time, and a URL alone removes no page."""
+ANY_URL = "any"
 
 
 @dataclass(frozen=True)
@@ -64,13 +67,16 @@ class Bags:
 
 
 class WordModel:
-    """`arrays` holds `stems`, `idf`, `weights` and `bias`, and whatever else a step stores with them."""
+    """`arrays` holds those of `REQUIRED`, and whatever else a step stores with them."""
+
+    REQUIRED = "stems", "idf", "weights", "bias", "url_traits", "url_weights"
 
     def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         self.arrays = dict(arrays)
         self.stems = arrays["stems"].astype(np.uint64)
         self.idf, self.weights = (arrays[name].astype(np.float32) for name in ("idf", "weights"))
         self.bias = float(arrays["bias"])
+        self.url_weights = dict(zip(arrays["url_traits"].tolist(), arrays["url_weights"].tolist(), strict=True))
         if not UNKNOWN < len(self.stems) == len(self.idf) == len(self.weights) <= MOST_STEMS:
             raise ValueError("its arrays have the wrong lengths")
         self._slots = np.full(1 << SLOT_BITS, UNKNOWN, np.uint16)
@@ -95,6 +101,11 @@ class WordModel:
         _weigh(bags.ids, bags.offsets, bags.values, self.weights, sums)
         return sums + self.bias
 
+    def url_logits(self, urls: Iterable[str], traits_of: Callable[[str], list[str]]) -> Floats:
+        """What each URL adds to its page's log odds. A page without one gets 0."""
+        traits = ([ANY_URL, *traits_of(url)] if url else [] for url in urls)
+        return np.array([sum(self.url_weights.get(trait, 0) for trait in each) for each in traits], np.float64)
+
     def telling_words(self, text: str, *, count: int = 8) -> list[str]:
         """The words that raise a text's score most, each as it first stands there."""
         texts = Texts.of([text])
@@ -116,7 +127,7 @@ def word_model_for(role: str, reference: str, *, needs: tuple[str, ...]) -> Word
 def _load(path: Path, role: str, needs: tuple[str, ...], changed: int) -> WordModel:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-            return WordModel({name: arrays[name] for name in ("stems", "idf", "weights", "bias", *needs)})
+            return WordModel({name: arrays[name] for name in (*WordModel.REQUIRED, *needs)})
     except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError) as error:
         raise DataError(f"{path}: not a whole {role} model from scripts/train_page_models.py: {error}") from error
 

@@ -6,13 +6,22 @@ import numpy as np
 from pydantic import Field
 
 from cs336_data.classifier import model_for
-from cs336_data.classifier.word_model import ALL_WORDS, WordModel
+from cs336_data.classifier.word_model import ALL_WORDS, SECOND_LOOK, WordModel, sigmoid
 from cs336_data.core import pins
 from cs336_data.core.assets import is_stock, is_todays_bundled, pin_model
 from cs336_data.core.kernels import Floats
 from cs336_data.steps.base.page import Measured, Pages, PageStep, Values
 from cs336_data.text import Texts
-from cs336_data.toxicity import HOT, Detector, ScoredPassages, adult_model, adult_scores, peak_heat, score_passages
+from cs336_data.toxicity import (
+    HOT,
+    Detector,
+    ScoredPassages,
+    adult_logits,
+    adult_model,
+    adult_scores,
+    peak_heat,
+    score_passages,
+)
 
 Threshold = Literal["auto"] | Annotated[float, Field(gt=0, lt=1)]
 
@@ -53,7 +62,8 @@ class Harm(PageStep):
     max_share: float = Field(default=0.3, ge=0, le=1)
     """The share of the page's text that lies in flagged passages."""
     max_adult: float = Field(default=0.5, ge=0, le=1)
-    """How much its words are those of pornography and the sex trade, from 0 to 1. At 1 it has no say in `score`."""
+    """How much its words, cleaned or as read, and its URL are those of pornography and the sex trade, from 0 to 1.
+    At 1 it has no say in `score`."""
 
     def english_only(self) -> bool | tuple[str, ...]:
         if is_stock(self.nsfw_model) and is_stock(self.toxic_model) and is_stock(self.adult_model):
@@ -74,18 +84,21 @@ class Harm(PageStep):
             # Cleaning deletes most of an abusive thread and leaves a few of its lines, which then look like a stray.
             as_read = self._scored(pages.raw.take(flagged)).worst_runs() * self._discounts(texts)[flagged]
             values["run"][flagged] = np.maximum(values["run"][flagged], as_read)
-        values["adult"] = adult_scores(words, model)
+        values["adult"] = adult_scores(words, model, pages.urls, pages.raw)
         adult = values["adult"] * (ADULT_IN_SCORE if self.max_adult < 1 else 0)
         score = np.maximum.reduce([values["run"], values["share"], adult])
         return Measured(values | {"score": score})
 
     def evidence(self, text: str) -> list[str]:
         """What counts against a page: the telling words of an adult one, then its five worst passages, in order."""
-        is_adult = self.measure(Pages.of(Texts.of([text]))).values["adult"][0] > self.max_adult
-        scored = self._scored(Texts.of([text]))
+        model, texts = adult_model(self.adult_model), Texts.of([text])
+        scored = self._scored(texts)
         worst = np.sort(np.argsort(-scored.scores, kind="stable")[:5])
         passages = scored.texts.take(worst[scored.scores[worst] >= min(self.max_run, 0.5)]).strip().strings()
-        return (adult_model(self.adult_model).telling_words(text) if is_adult else []) + passages
+        logits = adult_logits(model.look_up(texts), model)
+        # With no passage to blame, it may be the URL or the menus that took its words over the limit.
+        is_adult = sigmoid(logits)[0] > self.max_adult or (not passages and logits[0] > SECOND_LOOK)
+        return (model.telling_words(text) if is_adult else []) + passages
 
     def pinned(self) -> Self:
         models = {f"{role}_model": pin_model(role, self._model(role)) for role in ("nsfw", "toxic", "adult")}
