@@ -19,6 +19,7 @@ from datatrove.pipeline.dedup import (
     MinhashDedupSignature,
 )
 from datatrove.pipeline.dedup.minhash import MinhashConfig
+from datatrove.pipeline.extractors import Trafilatura
 from datatrove.pipeline.filters import C4QualityFilter, GopherQualityFilter, GopherRepetitionFilter, LanguageFilter
 from datatrove.pipeline.formatters import PIIFormatter
 from datatrove.pipeline.readers import JsonlReader, WarcReader
@@ -38,8 +39,10 @@ def language_filter(model: str) -> LanguageFilter:
 
 def main(crawl: str, out: str, tokenizer: str, language_model: str) -> None:
     config = MinhashConfig(n_grams=5, num_buckets=14, hashes_per_bucket=8)
+    is_html = not any(Path(crawl).glob("*.wet*"))
     filtering = [
-        WarcReader(crawl, glob_pattern="*.wet*"),
+        WarcReader(crawl, glob_pattern="*.warc*" if is_html else "*.wet*"),
+        *([Trafilatura(favour_precision=True, timeout=10)] if is_html else []),
         language_filter(language_model),
         C4QualityFilter(min_words_per_line=5, min_num_sentences=3),
         GopherQualityFilter(),

@@ -1,20 +1,22 @@
-"""CPU time of datatrove and of cs336-data for the same stages, with one worker, on a folder of WET files.
+"""CPU time of cs336-data beside inflating alone and datatrove, with one worker, on a folder of WET or WARC files.
 
     uv run benchmarks/versus_datatrove.py CRAWL
 
 Start-up is the cost of the same command on a crawl of a few pages, after a first run has filled every cache. It is
-subtracted on both sides. datatrove needs the system's libmagic.
+subtracted on both sides. On WARC files datatrove extracts with trafilatura. It needs the system's libmagic.
 """
 
 import json
 import statistics
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
+from isal import igzip
 from measure import CS336_DATA, measure, peer_python, print_table
 
 from cs336_data import demo
@@ -24,7 +26,7 @@ from cs336_data.formats.warc import write_record
 HERE = Path(__file__).parent
 DATATROVE = [
     *["datatrove[io]==0.10.1", "tokenizers<1", "fasttext-numpy2-wheel", "spacy"],
-    *["fasteners", "nltk", "regex", "xxhash<4"],
+    *["fasteners", "nltk", "regex", "xxhash<4", "trafilatura", "lxml_html_clean"],
 ]
 # Idle threads that spin would be charged to the peer.
 ONE_THREAD = {"TOKENIZERS_PARALLELISM": "false", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -63,12 +65,26 @@ def ours(*options: str | Path) -> Command:
     return lambda crawl, out: [*CS336_DATA, "run", crawl, "--out", out, "--workers", "1", *options]
 
 
-def write_tiny_crawl(folder: Path) -> None:
+def inflating_seconds(crawl: Path) -> float:
+    start = time.process_time()
+    for path in crawl.glob("*.gz"):
+        with igzip.open(path) as file:
+            while file.read(1 << 20):
+                pass
+    return time.process_time() - start
+
+
+def write_tiny_crawl(folder: Path, *, as_html: bool) -> None:
     """A few good pages and a near copy, so that every stage loads what it needs."""
     texts = [demo.article(number) for number in range(4)]
-    with (folder / "tiny.warc.wet.gz").open("wb") as file:
+    with (folder / ("tiny.warc.gz" if as_html else "tiny.warc.wet.gz")).open("wb") as file:
         for number, text in enumerate([*texts, f"{texts[0]} That is all."]):
-            write_record(file, "conversion", f"https://site-{number}.example/", text.encode())
+            url, html = f"https://site-{number}.example/", "<html><body><p>" + text.replace("\n", "<p>") + "</html>"
+            if as_html:
+                response = f"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n\r\n{html}".encode()
+                write_record(file, "response", url, response, {"WARC-Identified-Payload-Type": "text/html"})
+            else:
+                write_record(file, "conversion", url, text.encode())
 
 
 def run(command: Command, crawl: Path, env: dict[str, str]) -> tuple[float, int, dict[str, Any]]:
@@ -86,12 +102,16 @@ def benchmark(command: Command, crawl: Path, tiny: Path, *, repeats: int, env: d
     return Result(statistics.median(seconds), start_up, max(peaks), summaries[-1])
 
 
-def report(results: dict[str, Result]) -> None:
+def report(results: dict[str, Result], inflating: float) -> None:
     headings = ["", "CPU s", "start-up s", "net s", "pages kept", "tokens", "peak MB"]
     rows = {
         name: [name, r.total, r.start_up, r.net, r.summary["documents_out"], r.summary["tokens"], r.peak_bytes // 10**6]
         for name, r in results.items()
     }
+    if inflating:
+        headings.append(f"times inflating, {inflating:.2f} s")
+        for name, result in results.items():
+            rows[name].append(result.net / inflating)
     if peer := results.get("datatrove"):
         headings += ["speed, net", "speed, with start-up"]
         for name, result in results.items():
@@ -113,20 +133,24 @@ def report(results: dict[str, Result]) -> None:
 @click.option("--repeats", type=click.IntRange(1), default=3, show_default=True, help="Runs of each of our recipes.")
 @click.option("--peer-repeats", type=click.IntRange(1), default=1, show_default=True, help="Runs of datatrove.")
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Passed to our like-datatrove run.")
-def main(crawl: Path, skip_peer: bool, repeats: int, peer_repeats: int, settings: tuple[str, ...]) -> None:
+@click.option("--target", type=click.Path(exists=True), help="Also time the leaderboard recipe, with this target.")
+def main(
+    crawl: Path, skip_peer: bool, repeats: int, peer_repeats: int, settings: tuple[str, ...], target: str | None
+) -> None:
     recipes = {
         "like-datatrove": ours("--recipe", HERE / "like-datatrove.toml", *(f"--set={each}" for each in settings)),
         "default recipe": ours(),
     }
+    recipes |= {"leaderboard": ours("--recipe=leaderboard", f"--target={target}")} if target else {}
     results = {}
     with tempfile.TemporaryDirectory() as folder:
-        write_tiny_crawl(tiny := Path(folder))
+        write_tiny_crawl(tiny := Path(folder), as_html=not any(crawl.glob("*.wet*")))
         for name, command in recipes.items():
             run(command, crawl, {})  # Compiles any kernel that only this crawl reaches.
             results[name] = benchmark(command, crawl, tiny, repeats=repeats, env={})
         if not skip_peer:
             results["datatrove"] = benchmark(datatrove(), crawl, tiny, repeats=peer_repeats, env=ONE_THREAD)
-    report(results)
+    report(results, statistics.median(inflating_seconds(crawl) for _ in range(repeats)))
 
 
 if __name__ == "__main__":
