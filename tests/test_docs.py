@@ -25,6 +25,7 @@ def demo(tmp_path_factory):
     return run_demo(tmp_path_factory.mktemp("demo")).folder.parent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.stem)
 def test_examples_run(page, demo, tmp_path):
     shutil.copytree(demo, tmp_path / "demo")

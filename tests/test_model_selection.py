@@ -28,6 +28,7 @@ from tests.corpora import numbered, rows_of, write_jsonl
 from tests.inspection import as_json, command
 from tests.topics import SHARED, TOPICS, pages_about
 
+pytestmark = pytest.mark.slow
 RARE = [f"w{number}" for number in range(300)]
 WORDS = [*f"{SHARED} {TOPICS['sea']} {TOPICS['farm']} . unknown".split(), *RARE]
 TINY = {"d_model": 16, "d_ff": 32, "context_length": 16, "train_batch_size": 16, "train_steps": 150}
@@ -109,7 +110,6 @@ def test_a_judge_finds_them_too(folder, tmp_path):
         assert (high[:, None] > low).mean() >= 0.9, scorer
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("judge", ["ngram", "window", "recurrent"])
 def test_a_judge_finds_the_targets_topic_with_the_libraries_that_it_says(judge, folder, tmp_path, monkeypatch):
     if judge in ("ngram", "window"):

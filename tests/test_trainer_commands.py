@@ -24,6 +24,7 @@ from cs336_basics.step import Updater, training_batches, validation_loss
 from cs336_basics.tokens import TokenFile
 from tests.training import CPU, same_weights, small_config, small_settings, write_tokens
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).resolve().parents[1]
 CONFIGS = ROOT / "cs336-basics" / "configs"
 RUN = {"train_steps": 60, "gradient_accumulation_steps": 2, "resume_interval": 7, "eval_interval": 25, "lr": 1e-3}
