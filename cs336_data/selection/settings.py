@@ -92,7 +92,7 @@ class SelectionSettings(Settings):
     harm_weight: Share = 1.0
     """A page's weight falls from 1 to this as the harm filter's score goes from 0.15 to 0.4."""
     spam_weight: Share = 1.0
-    """A page's weight falls from 1 to this as the spam filter's score goes from 0.1 to 0.3."""
+    """A page's weight falls from 1 to this as the spam filter's score goes from 0.15 to 0.4."""
     sites_together: bool = False
     """Write a domain's pages that have equal copies next to each other, since windows cross document borders."""
     curriculum: Literal["none", "easy_to_hard", "influence_stages"] = "none"

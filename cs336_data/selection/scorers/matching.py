@@ -31,6 +31,7 @@ MOST_TARGET_SHARE = 1 / 32
 LEAST_VIEWS = 0.02  # With fewer, the fit would rest on a handful of the sample's pages.
 SOFTNESS = 0.1  # A page at the threshold gets this share of the mean views, and worse pages keep their order.
 LEAST_RATE = 1e-4
+CAUTION = 0.7  # Full steps zigzag, and take twice as many passes to settle.
 Ratios = NDArray[np.float32]
 
 
@@ -46,7 +47,7 @@ class Matching(Scorer):
     its gain at each step, whatever the budget."""
     view_cost: float = Field(default=0.04, gt=0, le=100)
     """The gain that earns a page one more view. A lower one repeats the best pages more, and keeps fewer."""
-    steps: int = Field(default=10, ge=1, le=100)
+    steps: int = Field(default=7, ge=1, le=100)
     """Passes over the sample."""
     smoothing: float = Field(default=1.0, gt=0, le=1e6)
     """Added to a token's count in the target and to its expected count, so that rare tokens say little."""
@@ -92,7 +93,7 @@ class Matching(Scorer):
                 moves.append(ratios - table)
                 benefit += part * (expected * moves[-1] ** 2).sum() / counts.sum()
             change = self._gains(pool, moves)
-            rate = self._rate(gains, change, benefit, lengths, mean_views)
+            rate = CAUTION * self._rate(gains, change, benefit, lengths, mean_views)
             tables = [table + np.float32(rate) * move for table, move in zip(tables, moves, strict=True)]
             gains = gains + rate * change
             weights, constants = self._spend(gains, lengths, mean_views)

@@ -22,8 +22,7 @@ from cs336_data.steps.select.score import Scores, total_score
 from cs336_data.steps.spam import Spam
 from cs336_data.urls import host_of
 
-# The scores over which a page's weight falls. Nine ordinary pages in ten are below the first.
-BORDERLINE = {Harm.column("score"): (0.15, 0.4), Spam.column("score"): (0.1, 0.3)}
+BORDERLINE = 0.15, 0.4  # Of the harm and spam scores. Over nine ordinary pages in ten are below the first.
 NOISE_SEED = 2  # Makes another draw from a page's own.
 
 
@@ -53,7 +52,7 @@ class Priors:
             priors[[_site_of(url) in hosts for url in shard.column("url")]] = self.host_weight
         for column, weight in self.doubtful.items():
             if weight != 1 and shard.has(column):
-                priors *= np.interp(np.nan_to_num(shard.column(column)), BORDERLINE[column], (1, weight))
+                priors *= np.interp(np.nan_to_num(shard.column(column)), BORDERLINE, (1, weight))
         return self.inputs.get(shard.source, 1.0) * priors * copies_of(shard)
 
 
