@@ -36,9 +36,15 @@ class Cleaned:
 
 
 def clean(
-    texts: Texts, *, line_words: int = 5, line_endings: str = LINE_ENDINGS, foreign: Mask | None = None
+    texts: Texts,
+    *,
+    line_words: int = 5,
+    line_endings: str = LINE_ENDINGS,
+    long_line: int = 0,
+    foreign: Mask | None = None,
 ) -> Cleaned:
-    """Keep the lines that read as sentences. With no `line_endings`, a line may end in anything.
+    """Keep the lines that read as sentences. With no `line_endings`, a line may end in anything. So may one of
+    `long_line` bytes, unless that is 0.
 
     In the `foreign` texts, words and the ends of sentences are also those of other scripts.
     """
@@ -47,7 +53,7 @@ def clean(
     adapted = np.zeros(len(lines), np.bool_) if foreign is None else np.repeat(foreign, np.diff(offsets))
     # Most of a web page is menus, and this spares reading them. A citation mark may hide the real ending.
     hopeful = lines.ends_with(line_endings + "]") if line_endings else lines.sizes > 0
-    hopeful |= adapted
+    hopeful |= adapted | (lines.sizes >= (long_line or np.inf))
     lines, offsets, adapted = lines.take(hopeful), offsets_of(hopeful)[offsets], adapted[hopeful]
 
     lines, keep = _trimmed(lines, line_words)
@@ -56,7 +62,7 @@ def clean(
         keep[adapted] = (others := lines.take(adapted)).words.counts >= line_words
         ending[adapted] |= ends_sentence(others)
     if line_endings:
-        keep &= ending & ~lines.ends_with(["..."])
+        keep &= (ending | (lines.sizes >= (long_line or np.inf))) & ~lines.ends_with(["..."])
 
     found = phrases_in(lines)
     lorem_ipsum = keep & (found & LOREM_IPSUM != 0)

@@ -50,3 +50,10 @@ def test_cleaning_matches_the_plain_rules(endings):
 )
 def test_sentences(text, count):
     assert count_sentences(Texts.of([text])).tolist() == [count]
+
+
+def test_a_long_line_may_end_in_anything():
+    long = "She said that “the ferry leaves the northern pier at noon, and takes about an hour in calm weather.”"
+    text = "\n".join(["A heading of just six words", long, f"{long}...", "A short line that ends well."])
+    assert c4.clean(Texts.of([text])).texts.strings() == ["A short line that ends well."]
+    assert c4.clean(Texts.of([text]), long_line=80).texts.strings() == [f"{long}\nA short line that ends well."]

@@ -32,6 +32,8 @@ class C4(PageStep):
     """A line needs this many words."""
     line_endings: str = c4.LINE_ENDINGS
     """A line must end in one of these characters, or as its own language's sentences do. Empty allows any ending."""
+    long_line: Count = 0
+    """A line of this many bytes may end in anything but `...`, as a paragraph that ends in ” or ) does. 0 is off."""
     max_characters: Count = 190_000
     """Characters in the page before cleaning."""
     drop_lorem_ipsum: bool = True
@@ -43,7 +45,13 @@ class C4(PageStep):
 
     def measure(self, pages: Pages) -> Measured:
         foreign = pages.language() != ENGLISH
-        cleaned = c4.clean(pages.texts, line_words=self.line_words, line_endings=self.line_endings, foreign=foreign)
+        cleaned = c4.clean(
+            pages.texts,
+            line_words=self.line_words,
+            line_endings=self.line_endings,
+            long_line=self.long_line,
+            foreign=foreign,
+        )
         values = {
             "characters": pages.texts.characters(),
             "lorem_ipsum": cleaned.lorem_ipsum,

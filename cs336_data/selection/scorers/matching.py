@@ -45,7 +45,7 @@ class Matching(Scorer):
     method: Literal["views", "em"] = "views"
     """`views` weighs a page's gain against the cost of repeating it, within the budget. `em` multiplies its weight by
     its gain at each step, whatever the budget."""
-    view_cost: float = Field(default=0.04, gt=0, le=100)
+    view_cost: float = Field(default=0.033, gt=0, le=100)
     """The gain that earns a page one more view. A lower one repeats the best pages more, and keeps fewer."""
     steps: int = Field(default=7, ge=1, le=100)
     """Passes over the sample."""
