@@ -73,7 +73,7 @@ def repeated_keyword(story: Story) -> list[str]:
 
 def repeated_passage(story: Story) -> list[str]:
     first, *rest = story.paragraphs()
-    return [f"{line} {first}" for line in rest[:3]] + rest[3:]
+    return [f"{line} {first}" for line in rest]
 
 
 def abuse(story: Story) -> list[str]:

@@ -68,21 +68,21 @@ class Repetition(PageStep):
     """Share of lines that are duplicates."""
     max_duplicate_paragraphs: Share = 0.70
     """Share of paragraphs that are duplicates."""
-    max_duplicate_line_characters: Share = 0.30
+    max_duplicate_line_characters: Share = 0.40
     """Share of characters in duplicate lines."""
-    max_duplicate_paragraph_characters: Share = 0.30
+    max_duplicate_paragraph_characters: Share = 0.40
     """Share of characters in duplicate paragraphs."""
     max_top_2gram: Share = 0.20
     """Share of characters in the commonest word n-gram, for n from 2 to 4."""
     max_top_3gram: Share = 0.18
     max_top_4gram: Share = 0.16
-    max_duplicate_5grams: Share = 0.25
+    max_duplicate_5grams: Share = 0.35
     """Share of characters in duplicate word n-grams, for n from 5 to 10."""
-    max_duplicate_6grams: Share = 0.24
-    max_duplicate_7grams: Share = 0.23
-    max_duplicate_8grams: Share = 0.22
-    max_duplicate_9grams: Share = 0.21
-    max_duplicate_10grams: Share = 0.20
+    max_duplicate_6grams: Share = 0.34
+    max_duplicate_7grams: Share = 0.33
+    max_duplicate_8grams: Share = 0.32
+    max_duplicate_9grams: Share = 0.31
+    max_duplicate_10grams: Share = 0.30
 
     def measure(self, pages: Pages) -> Measured:
         return Measured(repetition.measure(pages.texts, punctuation=self.words == "punctuation"))
