@@ -1,8 +1,10 @@
 """How well and how fast the main text is found, beside C4's rules and two extractors that see the HTML.
 
-uv run --with trafilatura python benchmarks/main_text.py DATA
+python scripts/train_main_text.py DATA --hold-out 4 --out unseen.npz
+uv run --with trafilatura python benchmarks/main_text.py DATA unseen.npz
 
-The labelled pages are those of the sites that training leaves out. Times are CPU seconds, after one call to warm up.
+The bundled model has seen every labelled page, so those of fold 4 are given to `unseen.npz`. The other sets are given
+to the bundled model. Times are CPU seconds, after one call to warm up.
 """
 
 import sys
@@ -23,7 +25,7 @@ from cs336_data import Texts, c4, main_texts, run
 from cs336_data.formats import read_pages
 
 sys.path.append(str(Path(__file__).parents[1] / "scripts"))
-from main_text_examples import overlap, part_of, rows_of  # noqa: E402
+from main_text_examples import TEST_FOLD, fold_of, overlap, rows_of  # noqa: E402
 
 
 def in_batches(clean: Callable[[Texts], Texts]) -> Callable[[Sequence[str]], list[str]]:
@@ -47,12 +49,13 @@ def report(name: str, method: Callable[[Any], list[str]], pages: Sequence[str], 
     return seconds
 
 
-def labelled_pages(data: Path) -> None:
-    rows = [row for row in rows_of(data / "labelled/main-text.jsonl.xz") if part_of(row["url"]) == "test"]
+def labelled_pages(data: Path, model: Path) -> None:
+    rows = [row for row in rows_of(data / "labelled/main-text.jsonl.xz") if fold_of(row["url"]) == TEST_FOLD]
+    methods = ON_TEXT | {"main_text": in_batches(lambda texts: main_texts(texts, model=model))}
     for kind in ["all", *sorted({row["page_type"] for row in rows})]:
         chosen = [row for row in rows if kind in ("all", row["page_type"])]
         print(f"{kind}: {len(chosen)} pages")
-        for name, method in ON_TEXT.items():
+        for name, method in methods.items():
             report(name, method, [row["text"] for row in chosen], [row["main_text"] for row in chosen])
     texts, start = Texts.of(row["text"] for row in rows * 10), time.process_time()
     for batch in texts.batches():
@@ -99,8 +102,9 @@ def clean_articles(data: Path) -> None:
 
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
-def main(data: Path) -> None:
-    labelled_pages(data)
+@click.argument("unseen", type=click.Path(exists=True, path_type=Path))
+def main(data: Path, unseen: Path) -> None:
+    labelled_pages(data, unseen)
     html_pages(data)
     clean_articles(data)
 

@@ -21,7 +21,11 @@ from cs336_data.line_features import FEATURES, describe, slot_of
 from cs336_data.text import Texts, offsets_of, slices_of
 
 MODEL = Path(__file__).with_name("models") / "main_text.npz"
-THRESHOLD = 0.4
+THRESHOLD = 0.55
+LEAST_EXPECTED_F1 = 0.45
+"""A page that promises less is treated as if it promised this, or the best lines of any menu would stay."""
+LINE_OVERHEAD = 3
+"""Added to a line's size, so that short lines count too."""
 VOCABULARY_BITS, WORD_WIDTH, WIDTH, MEMORIES, PASSES = 14, 8, 32, 16, 2
 LAYERS = [(FEATURES + WORD_WIDTH, WIDTH), *[(WIDTH, 2 * MEMORIES), (WIDTH + MEMORIES, WIDTH)] * PASSES, (WIDTH, 4)]
 """The inputs and outputs of each. Outputs come in pairs, so the last one is unused."""
@@ -37,13 +41,15 @@ def main_text(text: str) -> str:
 
 
 def main_texts(texts: Texts, *, threshold: float = THRESHOLD, model: Path = MODEL) -> Texts:
-    """`main_text` for a batch. A line stays if its probability of being main text is at least `threshold`."""
+    """`main_text` for a batch. A lower `threshold` keeps more lines."""
     lines, offsets = texts.lines()
     stripped = lines.strip()
     keep = stripped.sizes > 0
     written, written_offsets = stripped.take(keep), offsets_of(keep)[offsets]
     is_blank = ~keep
-    keep[~is_blank] = line_probabilities(written, written_offsets, model) >= threshold
+    probabilities, bars = line_probabilities(written, written_offsets, model), np.empty(len(written))
+    _set_bars(probabilities, written.sizes, written_offsets, threshold, bars)
+    keep[~is_blank] = probabilities >= bars
     _keep_blank_lines(offsets, is_blank, keep)
     return lines.join_lines(offsets, keep)
 
@@ -186,6 +192,25 @@ def remember(kept: Floats, added: Floats, offsets: Ints, reverse: bool, out: Flo
                 out[down, high], out[up, low] = above, below
                 above = above * kept[down, high] + (added[down, high] + tiny)
                 below = below * kept[up, low] + (added[up, low] + tiny)
+
+
+@kernel
+def _set_bars(probabilities: Floats, sizes: Ints, offsets: Ints, threshold: float, out: Floats) -> None:
+    """The probability that each line needs: `threshold` times the F1 that its page can expect from the lines that pass.
+
+    A line raises the expected F1 if its probability is over half of it, so a doubtful page has a lower bar.
+    """
+    for page in range(len(offsets) - 1):
+        bar = threshold
+        for _ in range(4):  # The bar and the F1 depend on each other, and settle in a few rounds.
+            true = found = shared = 0.0
+            for line in range(offsets[page], offsets[page + 1]):
+                size, probability = sizes[line] + LINE_OVERHEAD, probabilities[line]
+                kept = size * (probability >= bar)
+                true, found, shared = true + probability * size, found + kept, shared + probability * kept
+            bar = threshold * max(2 * shared / (true + found + 1), LEAST_EXPECTED_F1)
+        for line in range(offsets[page], offsets[page + 1]):
+            out[line] = bar
 
 
 @kernel

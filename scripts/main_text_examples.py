@@ -22,7 +22,7 @@ from xopen import xopen
 
 WORD = re.compile(r"\w+")
 SHINGLE = 4
-PARTS = ("train", "train", "train", "tune", "test")
+FOLDS, TEST_FOLD = 5, 4
 _split_host = TLDExtract(suffix_list_urls=(), cache_dir=None)
 
 # Synthetic: what a site shows in place of its content.
@@ -76,9 +76,9 @@ def site_of(url: str) -> str:
     return _split_host(url).domain
 
 
-def part_of(url: str) -> str:
-    """All the pages of a site are in one part."""
-    return PARTS[zlib.crc32(site_of(url).encode()) % len(PARTS)]
+def fold_of(url: str) -> int:
+    """All the pages of a site are in one fold."""
+    return zlib.crc32(site_of(url).encode()) % FOLDS
 
 
 def words_of(text: str) -> list[str]:
@@ -208,6 +208,19 @@ def shortened(example: Example, rng: random.Random) -> Example:
     return Example([example.lines[row] for row in rows], [example.labels[row] for row in rows], weight=0.8)
 
 
+def spliced(page: Example, other: Example, rng: random.Random) -> Example:
+    """A page's title and content, with another's head, foot or both, so that a frame does not give a page away."""
+    own, others = (np.flatnonzero(np.array(each.labels) > 0.5) for each in (page, other))
+    if not len(own) or not len(others):
+        return page
+    style = rng.random()
+    head = (other, slice(1, others[0])) if style < 0.6 else (page, slice(1, own[0]))
+    foot = (other, slice(others[-1] + 1, None)) if style > 0.2 else (page, slice(own[-1] + 1, None))
+    parts = [(page, slice(1)), head, (page, slice(max(own[0], 1), own[-1] + 1)), foot]
+    lines = [line for source, rows in parts for line in source.lines[rows]]
+    return Example(lines, [label for source, rows in parts for label in source.labels[rows]], weight=0.5)
+
+
 def thinly_framed(text: Example, page: Example, rng: random.Random) -> Example:
     """A clean text between a few of the first and last lines of a page, so that it is no longer clean."""
     frame = [
@@ -260,8 +273,9 @@ def training_examples(data: Path, pages: list[dict[str, str]], seed: int) -> lis
     """The labelled pages come first, in order."""
     rng = random.Random(seed)
     real = [labelled(page["text"], page["main_text"]) for page in pages]
-    made = [foreign(page, rng) for page in real] + [shortened(page, rng) for page in real]
-    made += [wrapped(page, rng) for page in rng.sample(real, len(real) // 8)]
+    made = [replace(foreign(page, rng), weight=0.25) for page in real] + [shortened(page, rng) for page in real]
+    made += [wrapped(page, rng) for page in rng.sample(real + made[len(real) :], len(real) // 3)]
+    made += [spliced(page, rng.choice(real), rng) for page in real * 2]
     empty = [without_content(page, rng) for page in real]
     made += empty + [foreign(page, rng) for page in empty[::3]]
 
@@ -269,6 +283,7 @@ def training_examples(data: Path, pages: list[dict[str, str]], seed: int) -> lis
     texts += [clean(row["text"], 0.15) for row in rows_of(data / "target/c4.jsonl.gz")]
     made += texts + [wrapped(text, rng) for text in texts[::3]] + [foreign(text, rng) for text in texts[1::3]]
     made += [thinly_framed(text, rng.choice(real), rng) for text in texts[len(pages) :] if text.lines]
+    made += [thinly_framed(wrapped(text, rng), rng.choice(real), rng) for text in texts[len(pages) :: 2] if text.lines]
     for text in texts[::2]:  # Short texts, down to a single line.
         start = rng.randrange(max(len(text.lines), 1))
         if len(piece := "\n".join(text.lines[start : start + rng.choice([1, 1, 2, 4, 8])])) > 40:

@@ -106,6 +106,16 @@ def test_a_run_keeps_a_bulleted_text_and_one_that_trails_off_but_no_list_of_teas
     assert fates(result)["https://site2.example/"] == ("gopher", "max_ellipsis_lines")
 
 
+@pytest.mark.parametrize(
+    ("probabilities", "kept"),
+    [([0.99, 0.99, 0.45, 0.01], "a\nb"), ([0.45, 0.45, 0.1, 0.01], "a\nb"), ([0.2, 0.1, 0.1, 0.01], "")],
+    ids=["clear", "doubtful", "hopeless"],
+)
+def test_a_doubtful_page_asks_less_of_its_lines(monkeypatch, probabilities, kept):
+    monkeypatch.setattr(boilerplate, "line_probabilities", lambda *_: np.array(probabilities))
+    assert main_text("a\nb\nc\nd") == kept
+
+
 def test_lines_stay_whole_and_in_order_whatever_else_is_in_the_batch(monkeypatch):
     rng = random.Random(0)
     pool = [*framed(f"{TUTORIAL}\n{CHINESE}").split("\n"), "", " ", "•", "• x", "\0", "😀" * 99, "a " * 999, "…", "”"]

@@ -27,7 +27,8 @@ class MainText(PageStep):
     model: str = BUNDLED
     """`bundled`, or a file that scripts/train_main_text.py wrote."""
     threshold: Share = boilerplate.THRESHOLD
-    """A line stays if it is at least this likely to be main text. Lower keeps more."""
+    """How likely a line must be to stay, on a page whose main text is clear. A doubtful page asks less. Lower keeps
+    more."""
     drop_lorem_ipsum: bool = True
     """Drop a page with placeholder text in its main text, which marks a site that was never filled in."""
 
