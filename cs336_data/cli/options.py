@@ -41,7 +41,7 @@ recipe_option = click.option(
     default="default",
     show_default=True,
     metavar="NAME_OR_FILE",
-    help="A TOML file, or default, leaderboard, code, curated, mix or tokenize-only.",
+    help="A TOML file, or default, leaderboard, leaderboard-2026, code, curated, mix or tokenize-only.",
 )
 workers_option = click.option(
     "--workers", type=click.IntRange(1), help="Processes to use.  [default: the CPUs this process may use]"
