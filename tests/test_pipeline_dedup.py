@@ -291,3 +291,15 @@ def test_the_result_does_not_depend_on_how_pages_are_spread_over_files(tangled, 
 
     pages, result, _ = tangled
     assert outcome(run_in_files(pages[::-1], 1, tmp_path)[0]) == outcome(result)
+
+
+def test_copies_in_a_file_that_an_earlier_run_read_too_name_that_runs_page(tmp_path):
+    known = write_jsonl(tmp_path / "known.jsonl", [("https://a.example/", article(0))] * 2)
+    first = run(known, tmp_path / "first", workers=1)
+    new = write_jsonl(tmp_path / "new.jsonl", numbered([article(1)]))
+    later = run([known, new], tmp_path / "later", overrides={"earlier_runs": [first.folder]}, workers=1)
+    (kept,) = (row["id"] for row in rows_of(first) if row["step"] is None)
+    assert [(row["reason"], row["duplicate_of"]) for row in rows_of(later)] == [
+        *[("earlier_runs", kept)] * 2,
+        (None, None),
+    ]

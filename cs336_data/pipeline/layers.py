@@ -14,6 +14,7 @@ from cs336_data.steps.base.corpus import SHARED_COLUMNS, Corpus, described, size
 from cs336_data.steps.base.shard import METADATA, ROW, TEXT, Layer, Shard, Size, blocks_of
 from cs336_data.steps.base.sieve import places_of
 from cs336_data.steps.base.step import INPUT, VERDICT
+from cs336_data.steps.dedup.rounds import EARLIER_RUNS
 
 MOST_PAGES = 20_000_000
 FATE = ("step", "reason", "duplicate_of", "similarity")
@@ -55,15 +56,14 @@ def _find_originals(folder: Path, block: Sequence[Shard]) -> dict[str, int]:
 def joined_layers(shard: Shard, originals: Sequence[Done]) -> pa.Table:
     """An exact copy of a page that was removed later shares that page's fate, so it names a page that stays."""
     columns, tables = _join(shard), [Layer(done.folder, 0).table() for done in originals]
-    moved = True
-    while moved:
-        moved = False
+    for _ in shard.layers if tables else ():  # A chain has at most one link from each layer.
         for table in tables:
             ids, wanted = table["id"].to_numpy(), columns["duplicate_of"].fill_null(0).to_numpy()
-            places = np.searchsorted(ids[:-1], wanted)
-            if (follows := (ids[places] == wanted) & (np.asarray(columns["similarity"].fill_null(0)) == 1)).any():
+            places, is_copy = np.searchsorted(ids[:-1], wanted), np.asarray(columns["similarity"].fill_null(0)) == 1
+            # An earlier run that read the same file has the same ids, for pages that are not this run's.
+            is_ours = np.asarray(pc.not_equal(columns["reason"], EARLIER_RUNS).fill_null(False))
+            if (follows := (ids[places] == wanted) & is_copy & is_ours).any():
                 columns |= {name: pc.if_else(follows, table[name].take(places), columns[name]) for name in FATE}
-                moved = True
     return pa.table(columns)
 
 
