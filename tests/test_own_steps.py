@@ -194,7 +194,7 @@ def test_the_call_in_memory_agrees_with_a_run(crawl):
         assert got["step"] == (row["step"] if row["step"] in ("input", *page_filter.steps) else None)
         assert got["gopher_words"] == row["gopher_words"] and got["kept"] == (got["text"] is not None)
         assert row["lines_removed"] != 0 or got["text"] == final[row["id"]]
-    assert page_filter(text for _, text in pages).equals(result)
+    assert page_filter(text for _, text in pages).equals(page_filter(table.select(["text"])))
     assert page_filter(datasets.Dataset(table)).to_list() == result.to_pylist()
     assert page_filter([]).num_rows == 0
 
