@@ -19,7 +19,8 @@ from pathlib import Path
 import click
 import numpy as np
 
-from cs336_data import c4, minhash, normalise, urls
+from cs336_data import minhash, normalise, urls
+from cs336_data.boilerplate import main_texts
 from cs336_data.core.atomic import atomic_path
 from cs336_data.core.kernels import ODD, Bytes, Ints, byte_at, inline, kernel, mix
 from cs336_data.formats import Page, find_sources, read_pages
@@ -120,7 +121,7 @@ class Plan:
         return out.tobytes() + b"\nPage %d" % original
 
     def similarity(self, number: int) -> float:
-        texts = c4.clean(Texts.of([self.text(number), self.text(self.copies[number][0])])).texts
+        texts = main_texts(Texts.of([self.text(number), self.text(self.copies[number][0])]))
         grams, offsets = normalise.ngrams(*normalise.normalised_words(texts), NGRAM)
         return minhash.jaccard(np.unique(grams[: offsets[1]]), np.unique(grams[offsets[1] :]))
 
@@ -134,7 +135,7 @@ def make_plan(source: str, total_bytes: float, planted_share: float, seed: int) 
 
     # Copies are planted among the pages likely to reach deduplication, in disjoint pairs.
     english = np.array([page.languages.partition(",")[0] in ("eng", "") for page in pages])
-    candidates = np.flatnonzero((english & (c4.clean(texts).texts.sizes > 1000))[templates])
+    candidates = np.flatnonzero((english & (main_texts(texts).sizes > 1000))[templates])
     pairs = min(int(planted_share * len(templates)), len(candidates) // 2)
     planted, originals = rng.choice(candidates, (2, pairs), replace=False)
     templates[planted] = templates[originals]

@@ -1,6 +1,6 @@
 """CPU time, memory and duplicates found, on crawls of several sizes from generate_crawl.py.
 
-    uv run benchmarks/scale.py small large --forecast
+    uv run benchmarks/scale.py large --forecast
 
 The runs go into a temporary folder (set TMPDIR to choose the disk). Each takes about twice its text there.
 """
