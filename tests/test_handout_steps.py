@@ -83,14 +83,19 @@ def test_a_missing_extra_is_named_before_any_work(demo_run, tmp_path, monkeypatc
     from cs336_basics.commands.train import _train
     from tests.training import small_config
 
-    for module in ("matplotlib", "nltk", "wandb"):
+    for module in ("aiohttp", "fasttext", "matplotlib", "nltk", "tokenizers", "wandb"):
         monkeypatch.setitem(sys.modules, module, None)
     (export := tmp_path / "a.csv").write_text("Step,eval_loss\n1,2\n")
+    (other := tmp_path / "tokenizer.json").write_text("{}")
     out, crawl = tmp_path / "out", demo_run.folder.parent / "crawl"
     for extra, arguments in (
         ("plot", ["submission", demo_run.folder, "--out", out, "--metrics", export]),
         ("plot", ["compare", demo_run.folder, demo_run.folder, "--plot", out / "a.png"]),
         ("nltk", ["run", crawl, "--out", out, "--set", "gopher.words=nltk"]),
+        ("fasttext", ["train-classifier", "--positive", crawl, "--negative", crawl, "--out", out / "a.bin"]),
+        ("fasttext", ["run", crawl, "--out", out, "--target", crawl, "--set", 'select.scorers=["classifier"]']),
+        ("generate", ["generate", "stories", "--out", out / "a.jsonl", "--server", "unused", "--model", "a"]),
+        ("tokenizers", ["run", crawl, "--out", out, "--set", f"output.tokenizer={other}"]),
     ):
         (line,) = command(*arguments, status=2).stderr.splitlines()
         assert f"cs336-data[{extra}]" in line and not out.exists()

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from cs336_data.classifier.model_file import CENTROIDS, LABEL_PREFIX, NORMALISED_WINDOW
 from cs336_data.classifier.prediction import Classifier, load_classifier
 from cs336_data.core.atomic import atomic_path
-from cs336_data.core.errors import DataError, UsageError
+from cs336_data.core.errors import DataError, UsageError, require_extra
 from cs336_data.text import Texts
 
 Labels = Sequence[str] | NDArray[np.str_]
@@ -57,6 +57,10 @@ class Hyperparameters:
 DEFAULTS = Hyperparameters()
 
 
+def require_fasttext() -> None:
+    require_extra("fasttext", "fasttext", "training a classifier")
+
+
 def train_classifier(
     texts: Texts | Sequence[str],
     labels: Labels,
@@ -66,6 +70,7 @@ def train_classifier(
     seed: int = 0,
 ) -> Classifier:
     """Train on one label for each text, in an order shuffled by `seed`. An `out` that ends in `.ftz` is quantized."""
+    require_fasttext()
     import fasttext
 
     out, chosen = Path(out), hyperparameters

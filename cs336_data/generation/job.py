@@ -8,10 +8,8 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 
-from cs336_data.core.errors import UsageError, require_local, require_utf8
+from cs336_data.core.errors import UsageError, require_extra, require_local, require_utf8
 from cs336_data.formats import ReadOptions, find_sources
-from cs336_data.generation.asking import Asking
-from cs336_data.generation.chat import Chat
 from cs336_data.generation.documents import documents_of
 from cs336_data.generation.journal import Generated, Journal
 from cs336_data.generation.template import load_template
@@ -42,6 +40,10 @@ def generate(
     Called again, it resumes. The server's key is read from the environment variable CS336_DATA_API_KEY.
     It runs its own event loop: in a notebook, call it through `asyncio.to_thread`.
     """
+    require_extra("generate", "aiohttp", "generating text")
+    from cs336_data.generation.asking import Asking
+    from cs336_data.generation.chat import Chat
+
     require_local(out)
     out, name = Path(out).expanduser(), Path(template).stem
     require_utf8(f"{name} {model}")

@@ -4,6 +4,7 @@ import math
 import platform
 from collections.abc import Mapping
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +19,14 @@ from cs336_data.steps.input import Input
 from cs336_data.tokenizer import load_tokenizer
 
 NEARLY_ALL = 0.9
-LIBRARIES = ("cs336-data", "numpy", "numba", "pyarrow", "tiktoken", "tokenizers", "resiliparse", "tldextract")
+LIBRARIES = ("cs336-data", "numpy", "numba", "pyarrow", "tiktoken", "resiliparse", "tldextract")
 
 
 def summarise(staging: Path, recipe: Recipe, steps: Mapping[str, Step]) -> dict[str, Any]:
     """The part of the summary that follows from the ledger and the recipe. Fails if no page is left."""
     tokenizer = load_tokenizer(recipe.output.tokenizer, end_token=recipe.output.end_token)
     counts = count_steps(staging, [INPUT, *steps], annotated=recipe.annotate)
+    libraries = [*LIBRARIES, *filter(find_spec, ["tokenizers"])]
     left, warnings = counts["documents_in"], []
     for step in counts["steps"]:
         if left and step["removed"] >= NEARLY_ALL * left:
@@ -44,7 +46,7 @@ def summarise(staging: Path, recipe: Recipe, steps: Mapping[str, Step]) -> dict[
         "end_token": tokenizer.end_token,
         "vocabulary_size": tokenizer.vocabulary_size,
         "models": recipe.pins(),
-        "versions": {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
+        "versions": {"python": platform.python_version()} | {name: version(name) for name in libraries},
         "rules": rules_of(steps),
         "declarations": declarations_of(recipe, steps),
     }

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cs336_basics import gpt2
-from cs336_data.core.errors import DataError, UsageError
+from cs336_data.core.errors import DataError, UsageError, require_extra
 
 if TYPE_CHECKING:
     from cs336_data.core.kernels import Ints
@@ -62,6 +62,7 @@ class HubVocabulary:
     """Any tokenizer.json in Hugging Face's format."""
 
     def __init__(self, path: Path) -> None:
+        require_extra("tokenizers", "tokenizers", "a tokenizer other than GPT-2's")
         import tokenizers
 
         self._path = path

@@ -58,11 +58,13 @@ def command(
     Give --positive and --negative, or --labelled. An INPUT is anything that `run` reads.
     """
     from cs336_data.classifier import Hyperparameters
+    from cs336_data.classifier.training import require_fasttext
     from cs336_data.classifier.training_set import TrainingSet, train_and_evaluate
     from cs336_data.core.written import Written
     from cs336_data.formats import ReadOptions, find_sources
     from cs336_data.quality import GOOD
 
+    require_fasttext()
     if bool(positive) != bool(negative) or bool(positive) == bool(labelled):
         raise UsageError("Give both --positive and --negative, or --labelled alone")
     label = positive_label or (GOOD if positive else "")

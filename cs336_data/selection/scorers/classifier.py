@@ -1,11 +1,13 @@
 """A fastText classifier that tells the target's pages from the pool's."""
 
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from pydantic import Field
 
 from cs336_data.classifier import Hyperparameters, load_classifier, train_classifier
+from cs336_data.classifier.training import require_fasttext
 from cs336_data.core.kernels import Floats
 from cs336_data.selection.examples import Examples
 from cs336_data.selection.scorers.base import Evidence, Scorer
@@ -23,6 +25,10 @@ class TargetClassifier(Scorer):
     """Passes over the examples."""
     word_ngrams: int = Field(default=1, ge=1, le=3)
     """The longest run of words that is a feature."""
+
+    def pinned(self) -> Self:
+        require_fasttext()
+        return self
 
     def fit(self, evidence: Evidence, folder: Path) -> None:
         target, pool = evidence.target.sample(MOST_TOKENS), evidence.pool
