@@ -74,7 +74,7 @@ def line_keys(shard: Shard, seed: int) -> Sequence[Hashes]:
 def run_stage(stage: str, pages: int, lines: int, count: int, workers: int) -> int:
     """Returns the number of pages or lines that the stage removes."""
     size, usual = Size(pages // count, pages // count * PAGE_BYTES, lines // count), NearDedup()
-    shards = [SyntheticShard(number, "", (), size) for number in range(count)]
+    shards = [SyntheticShard(number, (), (), size) for number in range(count)]
     with tempfile.TemporaryDirectory() as folder, closing(Pool(workers)) as pool:
         runner = Runner(WorkFolder(Path(folder), Path(folder, ".owner")), pool)
         corpus = Corpus(shards, runner, Context(0, ReadOptions(), {}, "gpt2", ""), pa.schema([]), step=stage)

@@ -15,7 +15,7 @@ from cs336_data.demo import article
 from cs336_data.engine.pool import InProcess
 from cs336_data.engine.tasks import Runner
 from cs336_data.engine.work import WorkFolder
-from cs336_data.formats import ReadOptions, find_sources
+from cs336_data.formats import ReadOptions, Source, find_sources
 from cs336_data.formats.warc import write_record
 from cs336_data.pipeline import splitting
 from cs336_data.pipeline.filter import Filtering, filter_inputs
@@ -110,3 +110,29 @@ def test_a_run_in_parts_has_the_same_results_and_a_sample_of_each(tmp_path, monk
     assert all(ledger[row["id"]][name] == row[name] for row in sample for name in ("record", "url"))
     with open_run(divided.folder) as results:
         assert len(results.samples(ledger)) == 12
+
+
+def test_small_files_in_groups_give_what_they_give_alone(tmp_path, monkeypatch):
+    for number in range(12):
+        (folder := tmp_path / "in" / "ab"[number // 6]).mkdir(parents=True, exist_ok=True)
+        (folder / f"{number:02}.jsonl").write_bytes(b"".join(LINES[2 * number : 2 * number + 3]))
+    (tmp_path / "in/a/01-broken.jsonl").write_bytes(LINES[28] + b"{broken\n")
+    garbled = gzip.compress(LINES[29] + (b" " * 100_000 + b"\n") * 70)
+    (tmp_path / "in/b/11-garbled.jsonl.gz").write_bytes(garbled[:-8] + bytes(4) + garbled[-4:])
+    overrides = {"near_dedup.enabled": True, "select.input_shares": {"a": 0.3, "b": 0.7}}
+    alone = run(tmp_path / "in", tmp_path / "alone", recipe="mix", overrides=overrides, executor=InProcess())
+    monkeypatch.setattr(splitting, "groups_of", lambda sources: [tuple(sources[:10]), tuple(sources[10:])])
+    grouped = run(tmp_path / "in", tmp_path / "grouped", recipe="mix", overrides=overrides, executor=InProcess())
+    assert grouped.train_bin.read_bytes() == alone.train_bin.read_bytes()
+    assert all(rows_of(grouped, table) == rows_of(alone, table) for table in ("ledger", "documents"))
+    assert grouped.summary["damaged"] == alone.summary["damaged"] and len(alone.summary["damaged"]) == 2
+    assert grouped.summary["files"]["ledger"] == 4 and len(rows_of(grouped, "sample")) == len(rows_of(alone))
+
+
+def test_one_more_small_file_changes_one_group():
+    rng = random.Random(0)
+    sources = [Source(f"/{number:04}", rng.randrange(40_000), rng.getrandbits(64), "") for number in range(2000)]
+    sources[700] = Source("/0700", 1 << 20, 1, "")
+    groups, fewer = splitting.groups_of(sources), splitting.groups_of(sources[:50] + sources[51:])
+    assert [source for group in groups for source in group] == sources and (sources[700],) in groups
+    assert 10 < len(groups) < 50 and len(set(groups) - set(fewer)) == 1

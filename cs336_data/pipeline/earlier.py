@@ -21,7 +21,7 @@ def earlier_shards(runner: Runner, runs: tuple[str, ...], first_number: int) -> 
     arguments = [(run, ledger.name) for run in runs for ledger in files_of(place_of(name_of(run)), "ledger")]
     shards: list[Shard] = []
     for done in runner.map("earlier_runs", _load, arguments) if arguments else ():
-        shards += shards_of(done, first_number + len(shards), "", earlier=True)
+        shards += shards_of(done, first_number + len(shards), (), earlier=True)
     return shards
 
 

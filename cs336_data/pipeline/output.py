@@ -15,4 +15,4 @@ class Output(Settings):
     order: Literal["shuffled", "input"] = "shuffled"
     """The order of train.bin: seeded and independent of the files, or by sorted input and then by record."""
     sample_pages: Count = 200
-    """Pages of each input, or part of a large one, on which every filter is measured for the report. 0 keeps none."""
+    """Pages of each input, part of a large one or group of small ones, on which the report measures every filter."""

@@ -16,7 +16,7 @@ from cs336_data.pipeline.layers import joined_layers, removed_originals
 from cs336_data.pipeline.removed import removed_pages, screened
 from cs336_data.pipeline.sample import SAMPLE_FILE, write_sample
 from cs336_data.steps.base.corpus import Corpus, described, schema_of, widened
-from cs336_data.steps.base.shard import METADATA, ROW, Shard, serial_range, split_by_shard
+from cs336_data.steps.base.shard import INPUT_NUMBER, METADATA, ROW, Shard, serial_range, split_by_shard
 from cs336_data.steps.decontaminate import quote_index
 from cs336_data.text import BATCH_BYTES, offsets_of, slices_of
 
@@ -53,12 +53,14 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def _ledger(shard: Shard, schema: pa.Schema, originals: Sequence[Done], places: Sequence[Done]) -> pa.Table:
-    table = conformed(joined_layers(shard, originals), schema).drop_columns(ROW)
+    table = conformed(joined_layers(shard, originals), schema)
+    sources = pa.array([source.encode(errors="replace").decode() for source in shard.sources]).take(table[INPUT_NUMBER])
+    table = table.drop_columns([ROW, INPUT_NUMBER])
     placed = read_rows(places, serial_range([shard])) if places else np.empty((2, 0), np.uint64)
     _, rows, (offsets,) = next(split_by_shard(placed[:, np.lexsort(placed[::-1])], [shard]))
     copies, tokenized = np.bincount(rows, minlength=len(table)), table["tokens"].is_valid().to_numpy()
     columns = dict(zip(table.column_names, table.columns, strict=True)) | {
-        "source": pa.repeat(shard.source.encode(errors="replace").decode(), len(table)),
+        "source": sources,
         "copies": copies,
         "offsets": pa.ListArray.from_arrays(offsets_of(copies).astype(np.int32), offsets.astype(np.int64)),
         "lines_removed": table["lines_removed"].fill_null(pa.array(np.zeros_like(copies), mask=~tokenized)),

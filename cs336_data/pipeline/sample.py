@@ -53,7 +53,7 @@ class Sampler:
                 )
 
     def _weights(self, sample: list[Drawn]) -> dict[int, float]:
-        return {drawn.page.record: self._seen / len(sample) for drawn in sample}
+        return {drawn.id: self._seen / len(sample) for drawn in sample}
 
     def write(self, path: Path, steps: Mapping[str, PageStep]) -> str:
         """Returns the file's columns.
@@ -65,27 +65,25 @@ class Sampler:
             return described([])
         examples = [drawn for group in self._examples.values() for drawn in group]
         weights = self._weights(self._sample)
-        with_text = {drawn.page.record: 0.0 for drawn in examples}
+        with_text = {drawn.id: 0.0 for drawn in examples}
         with_text |= self._weights(self._sample[: -(-self._size // WITH_TEXT)])
-        chosen = {drawn.page.record: drawn for drawn in self._sample + examples}
+        chosen = {drawn.id: drawn.page for drawn in self._sample + examples}
 
-        rows = []
-        for pages in batches_of(drawn.page for drawn in chosen.values()):
-            batch = Batch(pages)
+        rows, every_id = [], iter(chosen)
+        for pages in batches_of(chosen.values()):
+            batch, ids = Batch(pages), [next(every_id) for _ in pages]
             sifted = batch.sift(steps, measure_all=True)
             columns = {
-                "id": np.array([chosen[page.record].id for page in pages], np.uint64),
+                "id": np.array(ids, np.uint64),
                 **batch.identity(),
-                "weight": np.array([weights.get(page.record, 0.0) for page in pages]),
-                "text_weight": pa.array([with_text.get(page.record) for page in pages], pa.float64()),
+                "weight": np.array([weights.get(each, 0.0) for each in ids]),
+                "text_weight": pa.array([with_text.get(each) for each in ids], pa.float64()),
                 "languages": pa.array([page.languages for page in pages], pa.string()),
                 "cleaned_bytes": sifted.texts.sizes,
             }
             for name, texts in (("text", batch.texts), ("cleaned", sifted.texts)):
-                shown = zip(pages, texts, strict=True)
-                strings = [
-                    str(text, "utf-8")[:LONGEST_TEXT] if page.record in with_text else None for page, text in shown
-                ]
+                shown = zip(ids, texts, strict=True)
+                strings = [str(text, "utf-8")[:LONGEST_TEXT] if each in with_text else None for each, text in shown]
                 columns[name] = pa.array(strings, pa.large_string())
             columns |= sifted.verdicts.columns()
             columns["evidence"] = _evidence(steps, *(columns[name].to_pylist() for name in ("step", "cleaned", "text")))

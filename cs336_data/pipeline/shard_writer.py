@@ -1,4 +1,4 @@
-"""Divide one input's pages into shards, and write the first layer of each."""
+"""Divide one task's pages into shards, and write the first layer of each."""
 
 from collections.abc import Mapping
 from dataclasses import astuple
@@ -54,8 +54,8 @@ class ShardWriter:
         return {"sizes": list(map(astuple, self._sizes)), "schema": described(self._schemas)}
 
 
-def shards_of(done: Done, first_number: int, source: str, *, earlier: bool = False) -> list[Shard]:
+def shards_of(done: Done, first_number: int, sources: tuple[str, ...], *, earlier: bool = False) -> list[Shard]:
     return [
-        Shard(first_number + part, source, (Layer(done.folder, part),), Size(*size), earlier)
+        Shard(first_number + part, sources, (Layer(done.folder, part),), Size(*size), earlier)
         for part, size in enumerate(done.result["sizes"])
     ]

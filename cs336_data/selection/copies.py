@@ -50,7 +50,7 @@ def uniform(draws: Hashes) -> Floats:
 class Plan:
     """A page's expected copies are its weight times `scale`, and at most `most`."""
 
-    scale: float
+    scale: float | Floats
     most: int
     tiers: tuple[tuple[float, float], ...] = ()
     """The lowest score of each and its weight, best first. Without any, the weight is exp(score)."""

@@ -1,11 +1,11 @@
-"""A shard is a bounded stretch of one input: the unit that corpus steps map over.
+"""A shard is a bounded stretch of one input, or of several small ones: the unit that corpus steps map over.
 
 It is a stack of layers. The page steps write the first, and each corpus step adds one with its verdicts, its columns
 and any new text. No layer is ever changed, and a shard shows the newest value for each page that is still kept.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +22,8 @@ from cs336_data.text import Texts, offsets_of, slices_of
 INDEX_BITS = 32
 ROW = "row"
 """In every layer: the page's place in the first layer."""
+INPUT_NUMBER = "input_number"
+"""In the first layer: the place of the page's input among the shard's `sources`."""
 TEXT, RAW, METADATA, TOKENS = "text", "raw", "metadata", "tokens"
 """What a layer may store beside its table. `RAW` is the text as read, of the pages that a page step changed."""
 
@@ -82,8 +84,8 @@ class Shard:
     """Each method gives one value for each page that is still kept, in order."""
 
     number: int
-    source: str
-    """The input's path or URL."""
+    sources: tuple[str, ...]
+    """The inputs' paths or URLs."""
     layers: tuple[Layer, ...]
     size: Size
     earlier: bool = False
@@ -119,6 +121,10 @@ class Shard:
         """The same in numpy, where a missing number is NaN and a missing label is None."""
         return self.arrow(name).to_numpy()
 
+    def by_source(self, values: Mapping[str, float], default: float) -> NDArray[Any]:
+        """The value of each page's input."""
+        return np.array([values.get(source, default) for source in self.sources])[self.column(INPUT_NUMBER)]
+
     def stored(self, kind: str) -> tuple[Ints, Texts]:
         """Which of the pages have something of a kind in the newest layer that stores it, and what they have."""
         layer = next((layer for layer in reversed(self.layers) if layer.stores(kind)), None)
@@ -146,6 +152,10 @@ class Shard:
     def serials(self, indexes: Ints) -> Hashes:
         """Numbers for pages, or for lines, that are unique in the corpus: the shard's number and then the index."""
         return (indexes + (self.number << INDEX_BITS)).astype(np.uint64)
+
+
+def locations_of(shards: Sequence[Shard]) -> list[str]:
+    return list(dict.fromkeys(source for shard in shards for source in shard.sources))
 
 
 def serial_range(shards: Sequence[Shard]) -> tuple[int, int]:

@@ -33,7 +33,7 @@ class Allocation:
     """By input, in place of the plan's one scale."""
 
     def plan_for(self, shard: Shard) -> Plan:
-        return replace(self.plan, scale=self.scales.get(shard.source, self.plan.scale))
+        return replace(self.plan, scale=shard.by_source(self.scales, float(self.plan.scale)))
 
     def copies(self, shard: Shard, cells: Hashes, examples: Examples) -> Ints:
         """The expected copies, rounded up or down at random."""

@@ -11,7 +11,7 @@ from cs336_data.selection.examples import load_arrays, save_arrays
 from cs336_data.selection.settings import SHARES_SLACK
 from cs336_data.selection.shares import Growth, Mix
 from cs336_data.steps.base.corpus import Corpus
-from cs336_data.steps.base.shard import Shard
+from cs336_data.steps.base.shard import Shard, locations_of
 from cs336_data.steps.select.allocate import Allocation, Block, rounding_of
 from cs336_data.steps.select.sample import examples_of
 from cs336_data.steps.select.weigh import inputs_named
@@ -21,7 +21,7 @@ OTHERS = "(the other inputs)"
 
 def sources_of(asked: Mapping[str, float], shards: Sequence[Shard]) -> tuple[dict[str, str], dict[str, float]]:
     """The source of each input, and the share of each source. Inputs that no key names get what the keys leave."""
-    locations, sources = list(dict.fromkeys(shard.source for shard in shards)), dict[str, str]()
+    locations, sources = locations_of(shards), dict[str, str]()
     for pattern in asked:
         for location in inputs_named(pattern, locations, "input_shares"):
             if sources.setdefault(location, pattern) != pattern:
@@ -42,7 +42,7 @@ def mixed(
     """The allocation with a scale for each input, and the summary's row for each source."""
     allocation, names = replace(allocation, plan=replace(allocation.plan, most=mix.most)), list(mix.shares)
     tasks = [
-        (shards, [names.index(sources[shard.source]) for shard in shards], weighed, allocation)
+        (shards, {each: names.index(sources[each]) for each in locations_of(shards)}, weighed, allocation)
         for shards, _, weighed in blocks
     ]
     growths = dict.fromkeys(names, Growth.joined([]))
@@ -55,13 +55,15 @@ def mixed(
 
 
 def _grow(
-    folder: Path, shards: Sequence[Shard], sources: Sequence[int], weighed: Done, allocation: Allocation
+    folder: Path, shards: Sequence[Shard], sources: Mapping[str, int], weighed: Done, allocation: Allocation
 ) -> dict[str, list[int]]:
     parts, plan = dict[int, list[Growth]](), allocation.plan
-    for shard, source in zip(shards, sources, strict=True):
+    for shard in shards:
         examples, (cells,) = examples_of(shard, allocation.seed), load_arrays(weighed.folder, f"{shard.number}")
-        growth = Growth.of(plan.weights(cells), rounding_of(examples), examples.lengths, plan.most)
-        parts.setdefault(source, []).append(growth)
+        columns, owners = (plan.weights(cells), rounding_of(examples), examples.lengths), shard.by_source(sources, 0)
+        for source in sorted(set(owners.tolist())):
+            weights, rounding, lengths = (column[owners == source] for column in columns)
+            parts.setdefault(source, []).append(Growth.of(weights, rounding, lengths, plan.most))
     for source, growths in parts.items():
         growth = Growth.joined(growths)
         save_arrays(folder, **{f"notches{source}": growth.notches, f"tokens{source}": growth.tokens})

@@ -15,7 +15,7 @@ from cs336_data.selection.examples import load_arrays, save_arrays
 from cs336_data.selection.settings import SelectionSettings
 from cs336_data.steps.base.corpus import Corpus, copies_of
 from cs336_data.steps.base.lists import entries
-from cs336_data.steps.base.shard import Shard
+from cs336_data.steps.base.shard import Shard, locations_of
 from cs336_data.steps.harm import Harm
 from cs336_data.steps.select.sample import examples_of
 from cs336_data.steps.select.score import Scores, total_score
@@ -42,7 +42,7 @@ class Priors:
             listed = (entry for _, _, entry in entries((), settings.host_files))
             if not (hosts := sorted(set(map(_site_of, (*listed, *target_urls))) - {""})):
                 raise UsageError("select.host_weight needs a target with URLs, or select.host_files")
-        inputs = _input_weights(settings.input_weights, list(dict.fromkeys(shard.source for shard in shards)))
+        inputs = _input_weights(settings.input_weights, locations_of(shards))
         doubtful = {Harm.column("score"): settings.harm_weight, Spam.column("score"): settings.spam_weight}
         return cls(inputs, hosts, settings.host_weight, doubtful)
 
@@ -53,7 +53,7 @@ class Priors:
         for column, weight in self.doubtful.items():
             if weight != 1 and shard.has(column):
                 priors *= np.interp(np.nan_to_num(shard.column(column)), BORDERLINE, (1, weight))
-        return self.inputs.get(shard.source, 1.0) * priors * copies_of(shard)
+        return shard.by_source(self.inputs, 1.0) * priors * copies_of(shard)
 
 
 @dataclass(frozen=True)
