@@ -76,6 +76,12 @@ def test_a_full_cache_starts_again(oracle, monkeypatch, words, size):
     assert [part.tolist() for part in np.split(ids, offsets[1:-1])] == expected
 
 
+def test_long_words_merge_as_tiktoken_merges_them(oracle):
+    draw = random.Random(3)
+    words = ["".join(draw.choices(letters, k=draw.randrange(1, 3000))) for letters in ("ab", "aeinst", "-=.", "01") * 5]
+    assert encode(load_tokenizer("gpt2"), *words) == [[*oracle.encode_ordinary(word), 50256] for word in words]
+
+
 def test_a_word_stops_at_the_end_of_its_span(oracle):
     whole = Texts.of(["we'll  understand it's 12345"])
     spans = [(start, end) for end in range(len(whole.data) + 1) for start in range(end + 1)]

@@ -1,7 +1,8 @@
-"""The two ways from text to ids: tiktoken for GPT-2, and the `tokenizers` library for any other."""
+"""The two ways from text to ids: our own kernels for GPT-2, and the `tokenizers` library for any other."""
 
 import threading
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,15 +24,15 @@ GPT2_END_TOKEN = "<|endoftext|>"
 
 class Gpt2Vocabulary:
     def __init__(self, path: Path) -> None:
-        self._spellings = gpt2.read_spellings(path)
-        self._tokens = gpt2.token_bytes(self._spellings)
-        self._merger = gpt2.encoding(self._tokens, r"[^\x00]+")
+        model = gpt2.read_model(path)
+        self._ids: dict[str, int] = model["vocab"]
+        self._spellings, self._merges = list(self._ids), model["merges"]
         self._lock = threading.Lock()
-        self.size = len(self._tokens)
+        self.size = len(self._ids)
         self.dtype: np.dtype[Any] = np.dtype("<u2")
 
     def id_of(self, token: str) -> int | None:
-        return self._spellings.index(token) if token in self._spellings else None
+        return self._ids.get(token)
 
     def token_of(self, number: int) -> str | None:
         return self._spellings[number] if number < self.size else None
@@ -40,13 +41,20 @@ class Gpt2Vocabulary:
         return GPT2_END_TOKEN
 
     def ids_of_character(self, character: str) -> list[int]:
-        return self._merger.encode_ordinary(character)
+        if character.isascii():  # Those of the usual end token, which spares loading numba.
+            return [self._ids[character]]
+        from cs336_data.text import Texts
+
+        return self.encode(Texts.of([character]), gpt2.END_OF_TEXT)[0][:-1].tolist()
 
     @cached_property
     def _cache(self) -> "WordCache":
-        from cs336_data.tokenizer.word_cache import WordCache  # Decoding does without numba.
+        from cs336_data.text import Texts, offsets_of  # Decoding does without numba.
+        from cs336_data.tokenizer.word_cache import WordCache
 
-        return WordCache(self._tokens, self._merger)
+        offsets = offsets_of(np.fromiter(map(len, self._spellings), np.int64, self.size))
+        tokens = Texts.packed(np.frombuffer(gpt2.bytes_of(self._spellings), np.uint8), offsets)
+        return WordCache(tokens, np.fromiter(map(str.index, self._merges, repeat(" ")), np.int64))
 
     def encode(self, texts: "Texts", end: int) -> tuple[Tokens, "Ints"]:
         with self._lock:
@@ -55,7 +63,7 @@ class Gpt2Vocabulary:
         return ids, offsets
 
     def decode(self, ids: list[int]) -> str:
-        return self._merger.decode(ids)
+        return gpt2.bytes_of(map(self._spellings.__getitem__, ids)).decode(errors="replace")
 
 
 class HubVocabulary:
