@@ -273,6 +273,17 @@ def test_a_run_made_by_removing_a_line_is_caught(tmp_path):
     assert removed(run(crawl, tmp_path / "run", **PLAIN, exclude=target, overrides=overrides)) == {"decontaminate": 1}
 
 
+def test_a_page_with_the_last_copy_of_a_line_stays_and_joins_no_run(tmp_path):
+    words, (own, longer, shared) = pages_about("sea", 1)[0].split()[:13], pages_about("farm", 3)
+    page = "\n".join([own, " ".join(words[:6]), "Share this page", " ".join(words[6:]), shared])
+    pages = [page, f"Share this page\n{' '.join(longer.split() * 9)}", f"{shared}\nA digest."]
+    crawl = write_jsonl(tmp_path / "crawl.jsonl", numbered(pages))
+    target = write_jsonl(tmp_path / "target.jsonl", numbered([" ".join(words)]))
+    overrides = {"line_dedup.enabled": True, "line_dedup.lines": "all"}
+    result = run(crawl, tmp_path / "run", **PLAIN, exclude=target, overrides=overrides)
+    assert decoded(result.train_bin) == [page, pages[1], "A digest."]
+
+
 @pytest.mark.parametrize("form", ["jsonl.gz", "bin", "txt", "folder"])
 def test_all_of_a_target_is_kept_out_in_every_format(form, tmp_path):
     documents, target = pages_about("sea", 30), tmp_path / f"target.{form}"

@@ -8,16 +8,18 @@ import numpy as np
 import pyarrow as pa
 
 from cs336_data.core.groups import repeated
-from cs336_data.core.kernels import Hashes, seeded
+from cs336_data.core.kernels import Hashes, Mask, seeded
 from cs336_data.engine.exchange import KeyRange, read_rows, write_rows
 from cs336_data.engine.tasks import Done
-from cs336_data.line_dedup import could_be_boilerplate, hash_lines, longest_first, shorten
+from cs336_data.line_dedup import Shortened, could_be_boilerplate, hash_lines, longest_first, shorten
+from cs336_data.selection.quotes import QuoteFinder
 from cs336_data.steps.base.corpus import Corpus, CorpusStep, Outcome
 from cs336_data.steps.base.page import Rule
 from cs336_data.steps.base.shard import Shard
 from cs336_data.steps.base.step import Reason
+from cs336_data.steps.decontaminate import quote_index
 from cs336_data.steps.dedup.rounds import emit_keys, has_duplicates, ranks_of, rows_for
-from cs336_data.text import BATCH_BYTES, NEWLINE, joined, offsets_of, slices_of
+from cs336_data.text import BATCH_BYTES, NEWLINE, Texts, joined, offsets_of, slices_of
 
 LOST = np.uint64(2**64 - 1)
 """The rank of a line that has lost within its own shard."""
@@ -44,7 +46,7 @@ class LineDedup(CorpusStep):
         emitted, ranges = emit_keys(corpus, shards, [each.size.lines for each in shards], _line_keys, *settings)
         repeats = corpus.tasks(find_repeats, [(emitted, key_range, keep) for key_range in ranges])
         rechecks = {key: rule for key, rule in corpus.context.rechecks().items() if rule.measurement in self.columns}
-        return corpus.apply(_remove_lines, repeats, rechecks)
+        return corpus.apply(_remove_lines, repeats, rechecks, quote_index(corpus))
 
 
 def _line_keys(shard: Shard, seed: int, ignore_case: bool, only_prose: bool) -> Sequence[Hashes]:
@@ -75,17 +77,28 @@ def find_repeats(folder: Path, emitted: Sequence[Done], key_range: KeyRange, kee
     return write_rows(folder, [np.append(serials[rows], spread), np.pad(places < keep, (0, len(spread)))])
 
 
-def _remove_lines(shard: Shard, repeats: Sequence[Done], rechecks: Mapping[str, Rule]) -> Outcome:
+def _shorten(texts: Texts, lost: Mask, last_copy: Mask, relied_on: Mask, finder: QuoteFinder | None) -> Shortened:
+    """A cut can join two halves of protected text, and then the page goes. One that others rely on is left uncut."""
+    cut = shorten(texts, lost, last_copy, relied_on)
+    quoting = (cut.lines_removed > 0) & ~cut.may_go
+    if finder and quoting.any():
+        quoting[quoting] = finder.find(cut.texts.take(quoting)) >= 0
+        if quoting.any():
+            return shorten(texts, lost & ~quoting.repeat(texts.count(NEWLINE) + 1), last_copy, relied_on)
+    return cut
+
+
+def _remove_lines(shard: Shard, repeats: Sequence[Done], rechecks: Mapping[str, Rule], quotes: Path | None) -> Outcome:
     texts, relied_on = shard.texts(), has_duplicates(shard)
     first_lines = offsets_of(texts.count(NEWLINE) + 1)
     indexes, (stays,) = rows_for(shard, repeats)
     lost, last_copy = np.zeros((2, first_lines[-1]), np.bool_)
     lost[indexes], last_copy[indexes] = stays == 0, stays == 1
 
-    parts = []
+    parts, finder = [], QuoteFinder(quotes) if quotes else None
     for pages in slices_of(texts.sizes, BATCH_BYTES):
         lines = slice(first_lines[pages.start], first_lines[pages.stop])
-        parts.append(shorten(texts.take(pages), lost[lines], last_copy[lines], relied_on[pages]))
+        parts.append(_shorten(texts.take(pages), lost[lines], last_copy[lines], relied_on[pages], finder))
     lines_removed, sentences, words, may_go = (
         np.concatenate([getattr(part, name) for part in parts])
         for name in ("lines_removed", "sentences", "words", "may_go")
