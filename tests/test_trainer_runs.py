@@ -69,12 +69,27 @@ def test_accumulation_is_one_larger_batch(tmp_path):
 def test_a_stopped_run_resumes_exactly(tmp_path, sampler):
     unbroken = train(small_config(tmp_path, train_steps=24, sampler=sampler))
     config, stop = small_config(tmp_path, train_steps=24, sampler=sampler, model_output=tmp_path / "out"), Event()
-    stopped = train(config, stop=stop, on_metric=lambda metric: stop.set()).record
+    stopped = train(config, stop=stop, on_metric=lambda metric: metric.step > 16 and stop.set()).record
     assert (stopped.finished, stopped.steps) == (False, 20)
     seen = []
     resumed = train(config, on_metric=seen.append)
     assert seen[0].step == 21 and same_weights(resumed.model, unbroken.model)
     assert [m.train_loss for m in read_metrics(tmp_path / "out")] == [m.train_loss for m in unbroken.metrics]
+
+
+@pytest.mark.parametrize(("signal_after", "saved"), [(4, 6), (11, 12)])
+def test_a_stop_cuts_a_validation_short_and_the_next_start_repeats_it(tmp_path, signal_after, saved):
+    unbroken = train(small_config(tmp_path))
+    config, stop = small_config(tmp_path, model_output=tmp_path / "out"), Event()
+    stopped = train(config, stop=stop, on_metric=lambda metric: metric.step == signal_after and stop.set())
+    assert (stopped.record.finished, stopped.record.steps, stopped.metrics[-1].val_loss) == (False, saved, None)
+    resumed = train(config, on_metric=(seen := []).append)
+    assert seen[0].step == saved and same_weights(resumed.model, unbroken.model)
+    losses = [
+        [(m.step, m.train_loss, m.val_loss) for m in each]
+        for each in (read_metrics(tmp_path / "out"), unbroken.metrics)
+    ]
+    assert losses[0] == losses[1] and resumed.record.final_val_loss == unbroken.record.final_val_loss
 
 
 def test_a_folder_keeps_its_model(tmp_path):

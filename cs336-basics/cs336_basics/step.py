@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
+from threading import Event
 
 import numpy as np
 import torch
@@ -70,12 +71,18 @@ class Updater:
 
 
 @torch.no_grad()
-def validation_loss(model: TransformerLM, tokens: TokenFile, training: TrainingConfig, ranks: Ranks) -> float:
-    """The float32 loss on the same random batches every time, dealt out among the ranks."""
+def validation_loss(
+    model: TransformerLM, tokens: TokenFile, training: TrainingConfig, ranks: Ranks, stop: Event | None = None
+) -> float | None:
+    """The float32 loss on the same random batches every time, dealt out among the ranks. None if it was stopped."""
     loss_of = FusedLoss(model, dtype=torch.float32, compile=bool(training.compile))
     count, width = training.eval_batch_size or training.train_batch_size, model.config.context_length + 1
-    total = torch.zeros((), dtype=torch.float64, device=model.device)
+    sums = torch.zeros(2, dtype=torch.float64, device=model.device)  # Of the losses, and of the ranks that stopped.
     for batch in range(ranks.rank, training.eval_iterations, ranks.count):
+        if stop and stop.is_set():
+            sums[1] = 1
+            break
         windows = tokens.random_windows(count, width, stream=VALIDATION_STREAM, seed=training.seed, batch=batch)
-        total += loss_of(to_device(windows, model.device))
-    return ranks.total(total).item() / training.eval_iterations
+        sums[0] += loss_of(to_device(windows, model.device))
+    total, stopped = ranks.total(sums).tolist()
+    return None if stopped else total / training.eval_iterations

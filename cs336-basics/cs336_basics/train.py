@@ -5,9 +5,10 @@ import hashlib
 import logging
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
+from itertools import chain
 from threading import Event
 
 import torch
@@ -144,44 +145,57 @@ class _Loop:
     on_metric: Callable[[Metric], None] | None
 
     def run(self, training_tokens: TokenFile, validation_tokens: TokenFile | None, stop: Event) -> None:
-        training, model, record, metrics = (
-            self.config.training,
-            self.result.model,
-            self.result.record,
-            self.result.metrics,
-        )
+        training, result = self.config.training, self.result
+        model, record, metrics = result.model, result.record, result.metrics
+        if metrics:
+            self._update_record()
+        # A validation can take longer than a scheduler waits, so a stop cuts it short and the next start repeats it.
+        unfinished = [(metrics.pop(), False)] if metrics and self._lacks_validation(metrics[-1]) else []
         self._begin()
-        started, losses = time.monotonic() - record.seconds, []
-        batches_of_steps = training_batches(training_tokens, self.config, self.ranks, start=record.steps)
-        for step, batches in enumerate(batches_of_steps, record.steps):
-            losses.append(self.updater.update(step, batches))
-            done = step + 1
-            last = done == training.train_steps
-            milestone = step > 0 and step % training.eval_interval == 0
-            stopping = done % STOP_CHECK_INTERVAL == 0 and self._mean(torch.tensor(float(stop.is_set()))) > 0
-            saving = not last and (stopping or done % training.resume_interval == 0)
-            if not (last or milestone or saving or done % training.log_interval == 0):
-                continue
-            metric = Metric(done, tokens=done * batches[..., 1:].size * self.ranks.count)
-            metric.lr, metric.train_loss = learning_rate(step, training), self._mean(torch.stack(losses).mean())
-            losses.clear()
-            if not math.isfinite(metric.train_loss):
-                raise TrainerError(f"the loss is {metric.train_loss} by step {done}; try a lower training.lr")
-            if validation_tokens and (milestone or last):
-                metric.val_loss = validation_loss(model, validation_tokens, training, self.ranks)
+        started = time.monotonic() - record.seconds
+        for metric, stopping in chain(unfinished, self._train(training_tokens, record.steps, stop)):
+            if validation_tokens and self._lacks_validation(metric):
+                metric.val_loss = validation_loss(model, validation_tokens, training, self.ranks, stop)
             metric.seconds = round(time.monotonic() - started, 3)
             self._note(metric)
-            if self.folder and milestone and training.save_checkpoints:
-                save_model(model, self.folder.path / f"step_{step:010d}")
-            if self.folder and saving:
+            if self.folder and self._is_milestone(metric.step) and training.save_checkpoints:
+                save_model(model, self.folder.path / f"step_{metric.step - 1:010d}")
+            more = metric.step < training.train_steps
+            stopping = (stopping and more) or self._lacks_validation(metric)
+            if self.folder and (stopping or (more and metric.step % training.resume_interval == 0)):
                 self.folder.save_state(self.updater, record, metrics)
-            if stopping and not last:
+            if stopping:
                 break
         else:
             record.finished, record.final_val_loss = True, metrics[-1].val_loss
             if self.folder:
                 self.folder.finish(model, record, metrics)
         self._mean(torch.zeros(()))  # torchrun ends all ranks once one fails, so none leaves before the files are whole
+
+    def _train(self, tokens: TokenFile, start: int, stop: Event) -> Iterator[tuple[Metric, bool]]:
+        """Yields after each step that has something to log or save, and says whether the ranks have agreed to stop."""
+        training, losses = self.config.training, []
+        for step, batches in enumerate(training_batches(tokens, self.config, self.ranks, start=start), start):
+            losses.append(self.updater.update(step, batches))
+            done = step + 1
+            stopping = done % STOP_CHECK_INTERVAL == 0 and self._mean(torch.tensor(float(stop.is_set()))) > 0
+            intervals = training.train_steps, training.resume_interval, training.log_interval
+            if stopping or self._is_milestone(done) or any(done % interval == 0 for interval in intervals):
+                metric = Metric(done, tokens=done * batches[..., 1:].size * self.ranks.count)
+                metric.lr, metric.train_loss = learning_rate(step, training), self._mean(torch.stack(losses).mean())
+                losses.clear()
+                if not math.isfinite(metric.train_loss):
+                    raise TrainerError(f"the loss is {metric.train_loss} by step {done}; try a lower training.lr")
+                yield metric, stopping
+
+    def _is_milestone(self, done: int) -> bool:
+        """The course's trainer counts its interval in zero-based steps."""
+        return done > 1 and (done - 1) % self.config.training.eval_interval == 0
+
+    def _lacks_validation(self, metric: Metric) -> bool:
+        training = self.config.training
+        is_due = self._is_milestone(metric.step) or metric.step == training.train_steps
+        return is_due and training.eval_iterations > 0 and metric.val_loss is None
 
     def _mean(self, value: Tensor) -> float:
         if self.ranks.grouped:
@@ -192,8 +206,7 @@ class _Loop:
         record = self.result.record
         log.info("%s parameters, on %d x %s", f"{record.parameters:,}", self.ranks.count, record.device)
         log.info("the frozen settings" if record.frozen else f"not the frozen settings: {'; '.join(record.departures)}")
-        if self.result.metrics:
-            self._update_record()
+        if record.steps:
             log.info("resuming after step %d", record.steps)
         if self.folder:
             self.folder.begin(record, self.result.metrics)
