@@ -4,6 +4,6 @@ set -euo pipefail
 project=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 
 if command -v uv >/dev/null; then
-    exec uv run --project "$project" --no-dev cs336-data assets "$@"
+    exec uv run --project "$project" --no-dev cs336-data assets --assignment "$@"
 fi
-exec python3 -m cs336_data assets "$@"
+exec python3 -m cs336_data assets --assignment "$@"

@@ -121,6 +121,12 @@ def test_the_command_gets_what_it_can(server, tmp_path, capsys):
     assert not server.requests
 
 
+@pytest.mark.parametrize("flags", [[], ["--assignment"]])
+def test_only_the_assignment_downloads_dolmas_models(server, flags):
+    exit_status("assets", *flags, "--mirror", server.url)
+    assert ("dolma" in str(server.requests)) == bool(flags)
+
+
 def test_the_script_passes_its_arguments_on(server, home):
     script = Path(__file__).resolve().parent.parent / "get_assets.sh"
     arguments = [script, "--list", "--json", "--mirror", server.url]

@@ -52,6 +52,8 @@ class Asset:
     """0 when unknown. Likewise `sha256` may be empty: a download from the Hub is checked against the Hub's."""
     sha256: str = ""
     by_default: bool = True
+    for_assignment: bool = False
+    """The assignment's functions use it, but a run does not unless its recipe names it."""
 
     @property
     def path(self) -> Path:
@@ -109,12 +111,14 @@ ASSETS = (
         file_name="dolma_fasttext_nsfw_jigsaw_model.bin",
         url=f"{HUB}/allenai/dolma-jigsaw-fasttext-bigrams-nsfw/resolve/main/model.bin",
         role="nsfw",
+        for_assignment=True,
     ),
     Asset(
         name="dolma-hatespeech",
         file_name="dolma_fasttext_hatespeech_jigsaw_model.bin",
         url=f"{HUB}/allenai/dolma-jigsaw-fasttext-bigrams-hatespeech/resolve/main/model.bin",
         role="toxic",
+        for_assignment=True,
     ),
     VALIDATION,
     Asset(
@@ -128,7 +132,7 @@ ASSETS = (
 
 
 def named(names: Sequence[str]) -> list[Asset]:
-    """The assets with these names. No names stand for all that a run can use."""
+    """The assets with these names. No names stand for the usual ones."""
     known = {name: asset for asset in ASSETS for name in (asset.name, asset.file_name)}
     if unknown := [name for name in names if name not in known]:
         raise UsageError(f"'{unknown[0]}' is not an asset; the assets are {', '.join(asset.name for asset in ASSETS)}")
@@ -210,7 +214,7 @@ class Holding(NamedTuple):
     """One of missing, damaged, linked and present."""
     size: int
     in_use: bool
-    """Whether a recipe that names no other model or tokenizer gets this one."""
+    """Whether a function that is given no other model or tokenizer gets this one."""
     path: Path
 
 
