@@ -52,7 +52,7 @@ class Classifier:
             np.zeros(width, np.float64),
             np.zeros(3 * len(self.labels), np.float32),
             np.zeros(max(1, model.word_ngrams), np.uint64),
-            np.zeros(64 + 2 * model.max_characters, np.int64),
+            np.zeros(256 + 2 * model.max_characters, np.int64),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

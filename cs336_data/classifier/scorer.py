@@ -34,6 +34,7 @@ U = np.uint64
 FNV_START, FNV_PRIME, NGRAM_PRIME = U(2166136261), U(16777619), U(116049371)
 SEPARATORS = sum(1 << byte for byte in b"\0\t\n\v\f\r ")
 PUNCTUATION = np.isin(np.arange(256), list(string.punctuation.encode()))
+OPENING, CLOSING = b"<>"
 # The entry of a word in the file is its bytes, a zero, a count and a type.
 WORD_TAIL = 10
 
@@ -110,11 +111,16 @@ def _row_of(bucket: Any, words: int, bucket_rows: NDArray[np.int32]) -> int:
 
 
 @inline
-def _spelled(data: Bytes, at: int, start: int, stop: int, lowercase: int) -> int:
-    """A byte of a word as fastText spells it for character n-grams, between `<` and `>`."""
-    byte = byte_at(data, min(max(at, start), stop - 1))
-    byte += 32 * (lowercase & (byte >= 0x41) & (byte <= 0x5A))
-    return byte + (0x3C - byte) * (at < start) + (0x3E - byte) * (at >= stop)
+def _hash_character(state: Any, data: Bytes, at: int, lowercase: int) -> tuple[Any, int]:
+    """The state after the character at a byte, and where the next one starts."""
+    lead = byte_at(data, at)
+    if lead < 0x80:
+        return _hash_byte(state, lead + 32 * (lowercase & (lead >= 0x41) & (lead <= 0x5A))), at + 1
+    state = _hash_byte(_hash_byte(state, lead), byte_at(data, at + 1))
+    if lead < 0xE0:
+        return state, at + 2
+    state = _hash_byte(state, byte_at(data, at + 2))
+    return (state, at + 3) if lead < 0xF0 else (_hash_byte(state, byte_at(data, at + 3)), at + 4)
 
 
 @inline
@@ -128,6 +134,27 @@ def _without_punctuation(data: Bytes, start: int, stop: int) -> tuple[int, int]:
     while PUNCTUATION[byte_at(data, last - 1)]:
         last -= 1
     return first, last
+
+
+@inline
+def _add_rows(found: Ints, buckets: int, words: int, bucket_rows: NDArray[np.int32], rows: Floats, sums: Floats) -> int:
+    """Add some hashes' rows, and count them. They lie far apart, and fetching many in a loop overlaps the waits."""
+    count = 0
+    for place in range(len(found)):
+        row = _row_of(U(np.uint32(found[place]) % np.uint32(buckets)), words, bucket_rows)
+        found[U(count)] = row
+        count += row != 0
+    if len(sums) == 1:
+        total = sums[0]
+        for place in range(count):
+            total += rows[U(found[place]), 0]
+        sums[0] = total
+    else:
+        for place in range(count):
+            added = rows[U(found[place])]
+            for column in range(len(sums)):
+                sums[column] += added[column]
+    return count
 
 
 @inline
@@ -148,41 +175,34 @@ def _fill_entry(
     shortest, longest, buckets, normalised, end_row = options[2], options[3], options[4], options[5], options[6]
     if normalised:
         start, stop = _without_punctuation(data, start, stop)
-    word_hash, count = FNV_START, 0
-    for at in range(start, stop):
-        word_hash = _hash_byte(word_hash, _spelled(data, at, start, stop, normalised))
+    word_hash, at = FNV_START, start
+    while at < stop:
+        word_hash, at = _hash_character(word_hash, data, at, normalised)
     slot = _first_slot(word_hash, len(word_slots))
     while word_slots[slot] >= 0 and word_hashes[word_slots[slot]] != word_hash:
         slot = (slot + 1) & (len(word_slots) - 1)
     row: Any = np.int64(word_slots[slot])
-    for column in range(rows.shape[1]):
-        cache[entry, U(SUM + column)] = 0
-    found[0], waiting = row, 1 if row >= 0 and row != end_row else 0  # A `</s>` in a text is just an unknown word.
-    for first in range(start - 1, stop + 1) if longest > 0 else range(stop, stop + 1):
-        state, at, length = FNV_START, first, 0
-        byte = _spelled(data, at, start, stop, normalised)
-        while at <= stop and length < longest and byte & 0xC0 != 0x80:
-            while True:
-                state, at = _hash_byte(state, byte), at + 1
-                byte = _spelled(data, at, start, stop, normalised)
-                if byte & 0xC0 != 0x80:
-                    break
-            length += 1
-            if length >= shortest and (length > 1 or start <= first < stop):
-                row = _row_of(U(np.uint32(state) % np.uint32(buckets)), len(word_hashes), bucket_rows)
-                found[U(waiting)] = row
-                waiting += row != 0
-        # Rows lie far apart in memory, and fetching many in one loop overlaps the waits.
-        if first == stop or waiting + longest > len(found):
-            if rows.shape[1] == 1:
-                for place in range(waiting):
-                    cache[entry, SUM] += rows[U(found[place]), 0]
-            else:
-                for place in range(waiting):
-                    row = U(found[place])
-                    for column in range(rows.shape[1]):
-                        cache[entry, U(SUM + column)] += rows[row, U(column)]
-            count, waiting = count + waiting, 0
+    sums = cache[entry, SUM : SUM + rows.shape[1]]
+    has_row = row >= 0 and row != end_row  # A `</s>` in a text is just an unknown word.
+    for column in range(len(sums)):
+        sums[column] = rows[row, column] if has_row else 0
+    # fastText's n-grams are those of the word between `<` and `>`, but not these signs alone.
+    state, at, length, following = _hash_byte(FNV_START, OPENING), start, 1, start
+    count, waiting = np.int64(has_row), 0
+    while longest > 0:
+        while at < stop and length < longest:
+            (state, at), length = _hash_character(state, data, at, normalised), length + 1
+            found[U(waiting)] = np.uint32(state)
+            waiting += length >= shortest
+        found[U(waiting)] = np.uint32(_hash_byte(state, CLOSING))
+        waiting += (length < longest) & (length + 1 >= shortest)
+        if following == stop or waiting + longest + 1 >= len(found):
+            count, waiting = count + _add_rows(found[:waiting], buckets, len(word_hashes), bucket_rows, rows, sums), 0
+        if following == stop:
+            break
+        (state, at), length = _hash_character(FNV_START, data, following, normalised), 1
+        found[U(waiting)], following = np.uint32(state), at
+        waiting += shortest <= 1
     cache[entry, COUNT] = count
     return word_hash
 
