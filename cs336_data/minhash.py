@@ -7,6 +7,8 @@ brings together those that have more than the template in common.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,7 +63,7 @@ class MinHasher:
 
     def band_keys(self, texts: Texts) -> Hashes:
         """A row for each text, with a key for each band. Keys of different bands are unrelated."""
-        keys = [self._bands(signatures) for signatures, _ in self._signatures(texts)]
+        keys = [own for own, _ in self._keys(texts, self.bands)]
         return np.concatenate([np.empty((0, self.bands), np.uint64), *keys])
 
     def crowd_keys(self, texts: Texts) -> Hashes:
@@ -71,23 +73,26 @@ class MinHasher:
         that are little but the template.
         """
         keys = [np.empty((0, self.hashes + self.bands), np.uint64)]
-        for signatures, counts in self._signatures(texts):
+        for signatures, counts in self._keys(texts, self.hashes):
+            bands = signatures.reshape(len(signatures), self.bands, -1).sum(axis=2)
             lengths = (np.log(counts)[:, None] / np.log(LENGTH_STEP) + np.arange(self.bands) / self.bands).astype(int)
-            keys.append(np.hstack([signatures, mix(self._bands(signatures) + lengths.astype(np.uint64))]))
+            keys.append(np.hstack([signatures, mix(bands + lengths.astype(np.uint64))]))
         return np.concatenate(keys)
 
-    def _signatures(self, texts: Texts) -> Iterator[tuple[Hashes, Ints]]:
-        """For each batch: a row of scrambled least hashes for each text, and its number of shingles."""
-        draws = seeded(np.arange(2 * self.hashes, dtype=np.uint64), self.seed).reshape(2, -1)
-        factors, terms = (draws[0] | np.uint64(1)).astype(np.uint32), (draws[0] >> np.uint64(32)).astype(np.uint32)
+    def _keys(self, texts: Texts, bands: int) -> Iterator[tuple[Hashes, Ints]]:
+        """For each batch: each text's sum of scrambled least hashes in each band, and its number of shingles."""
         for batch in texts.batches():
-            shingles, offsets = self.shingles(batch)
-            signatures = np.full((len(batch), self.hashes), 2**32 - 1, np.uint32)
-            _sign(shingles.astype(np.uint32), offsets, factors, terms, signatures)
-            yield mix(signatures + draws[1]), np.diff(offsets)
+            (shingles, offsets), keys = self.shingles(batch), np.empty((len(batch), bands), np.uint64)
+            scratch = np.empty(self.hashes, np.uint32), np.empty(self.hashes, np.uint64)
+            _sign(shingles, offsets, *_functions(self.hashes, self.seed), *scratch, keys)
+            yield keys, np.diff(offsets)
 
-    def _bands(self, signatures: Hashes) -> Hashes:
-        return signatures.reshape(len(signatures), self.bands, -1).sum(axis=2)
+
+@lru_cache(maxsize=16)
+def _functions(count: int, seed: int) -> tuple[Uint32s, Uint32s, Hashes]:
+    """Each hash function's factor and term, and a salt for its least value."""
+    draws, salts = seeded(np.arange(2 * count, dtype=np.uint64), seed).reshape(2, -1)
+    return (draws | np.uint64(1)).astype(np.uint32), (draws >> np.uint64(32)).astype(np.uint32), salts
 
 
 def candidate_pairs(keys: Hashes, ranks: Hashes, pages: Hashes, leaders: int) -> tuple[Hashes, Hashes]:
@@ -152,15 +157,48 @@ class Clusters:
         return self.parents
 
 
+@inline
+def _four_from(shingles: Hashes, at: int, last: int) -> tuple[Any, ...]:
+    """The last one stands in for those past the end, which changes no minimum."""
+    one, two, three, four = min(at, last), min(at + 1, last), min(at + 2, last), min(at + 3, last)
+    return np.uint32(shingles[one]), np.uint32(shingles[two]), np.uint32(shingles[three]), np.uint32(shingles[four])
+
+
+@inline
+def _least_of(four: tuple[Any, ...], factor: Any, term: Any) -> Any:
+    one, other = np.uint32(four[0] * factor + term), np.uint32(four[1] * factor + term)
+    return min(one, other, np.uint32(four[2] * factor + term), np.uint32(four[3] * factor + term))
+
+
 @kernel
-def _sign(shingles: Uint32s, offsets: Ints, factors: Uint32s, terms: Uint32s, signatures: Uint32s) -> None:
-    for text in range(len(offsets) - 1):
-        own, signature = shingles[offsets[text] : offsets[text + 1]], signatures[text]
-        for function in range(len(factors)):
-            factor, term, least = factors[function], terms[function], signature[function]
-            for shingle in range(len(own)):
-                least = min(least, np.uint32(own[shingle] * factor + term))
-            signature[function] = least
+def _sign(
+    shingles: Hashes,
+    offsets: Ints,
+    factors: Uint32s,
+    terms: Uint32s,
+    salts: Hashes,
+    least: Uint32s,
+    scrambled: Hashes,
+    keys: Hashes,
+) -> None:
+    """The inner loops run over the functions, many at once, so that a text of a few words is as quick as a long one."""
+    width = len(least) // keys.shape[1]
+    for text in range(len(keys)):
+        last = offsets[text + 1] - 1
+        for function in range(len(least)):
+            least[function] = 2**32 - 1
+        for at in range(offsets[text], last + 1, 8):
+            some, more = _four_from(shingles, at, last), _four_from(shingles, at + 4, last)
+            for function in range(len(least)):
+                factor, term = factors[function], terms[function]
+                least[function] = min(least[function], _least_of(some, factor, term), _least_of(more, factor, term))
+        for function in range(len(least)):
+            scrambled[function] = mix(least[function] + salts[function])
+        for band in range(keys.shape[1]):
+            key = np.uint64(0)
+            for row in range(width):
+                key += scrambled[np.uint64(band * width + row)]
+            keys[text, band] = key
 
 
 @kernel

@@ -22,6 +22,7 @@ from cs336_data.words import FIRST_UNSPACED, WORD_WEIGHT, character_weights, sta
 FOLDED_POINTS = 0x20000
 MOST_GROWTH = 11  # In bytes, of the longest spelling: U+FDFA, a whole Arabic phrase.
 IGNORED, SEPARATOR = 0, 1  # In the table of weights, beside the weights themselves.
+INVERSE = np.uint64(pow(int(ODD), -1, 2**64))
 MARKUP = re.compile(
     rb"""&(?:amp;)*(?:\#\d{1,7}|\#[xX][0-9a-fA-F]{1,6}|[a-zA-Z][a-zA-Z0-9]{1,30});
     |</?[a-zA-Z][a-zA-Z0-9]{0,15}(?:\s[\w:-]{1,30}=(?:"[^"<>]{0,200}"|'[^'<>]{0,200}'|[^\s<>]{1,200})){0,9}\s?/?>
@@ -270,11 +271,13 @@ def _roll(words: Hashes, n: int, out: Hashes) -> int:
 
 @inline
 def _weigh_out(words: Hashes, weights: Bytes, n: int, out: Hashes) -> int:
+    state, oldest, weight, word = np.uint64(0), INVERSE, 0, np.uint64(0)
     for first in range(len(words)):
-        state, weight, word = np.uint64(0), 0, first
-        while weight < n * WORD_WEIGHT and word < len(words):
-            state, weight, word = state * ODD + words[word], weight + byte_at(weights, word), word + 1
+        while weight < n * WORD_WEIGHT and word < np.uint64(len(words)):
+            state, oldest, weight = state * ODD + words[word], oldest * ODD, weight + np.int64(weights[word])
+            word += np.uint64(1)
         if first and weight < n * WORD_WEIGHT:
             return first
         out[first] = mix(state)
+        state, oldest, weight = state - words[first] * oldest, oldest * INVERSE, weight - np.int64(weights[first])
     return len(words)

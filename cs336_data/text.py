@@ -119,7 +119,7 @@ class Texts:
     @classmethod
     def of(cls, texts: Iterable[str | bytes]) -> Self:
         """A batch of strings, or of bytes that are valid UTF-8."""
-        encoded = [utf8(text) if isinstance(text, str) else text for text in texts]
+        encoded = [text.encode("utf-8", "replace") if isinstance(text, str) else text for text in texts]  # As `utf8`.
         offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
         return cls.packed(np.frombuffer(b"".join(encoded), np.uint8), offsets)
 
