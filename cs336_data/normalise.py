@@ -271,7 +271,7 @@ def _roll(words: Hashes, n: int, out: Hashes) -> int:
 
 @inline
 def _weigh_out(words: Hashes, weights: Bytes, n: int, out: Hashes) -> int:
-    state, oldest, weight, word = np.uint64(0), INVERSE, 0, np.uint64(0)
+    state, oldest, weight, word = np.uint64(0), INVERSE, np.int64(0), np.uint64(0)
     for first in range(len(words)):
         while weight < n * WORD_WEIGHT and word < np.uint64(len(words)):
             state, oldest, weight = state * ODD + words[word], oldest * ODD, weight + np.int64(weights[word])
