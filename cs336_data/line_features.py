@@ -46,21 +46,22 @@ LONG_WORD = np.uint64(1 << 28)
 
 @dataclass(frozen=True)
 class LineFeatures:
-    numbers: Floats
-    """A row for each feature, and a column for each line."""
+    table: Floats
+    """A row for each line, which starts with its features."""
     tokens: Hashes
     token_offsets: Ints
 
 
-def describe(lines: Texts, offsets: Ints) -> LineFeatures:
+def describe(lines: Texts, offsets: Ints, *, spare_rows: int = 0, columns: int = FEATURES) -> LineFeatures:
     """The lines are stripped and not empty. Page `i` owns those from `offsets[i]` up to `offsets[i + 1]`."""
     room = int(np.minimum(lines.sizes, READ_BYTES).sum()) // 2 + (WORDS + 1) * len(lines) + 1
-    numbers, tokens = np.empty((FEATURES, len(lines)), np.float32), np.empty(room, np.uint64)
+    table, tokens = np.empty((len(lines) + spare_rows, columns), np.float32), np.empty(room, np.uint64)
+    table[len(lines) :] = 0
     token_offsets, lengths = np.zeros(len(lines) + 1, np.int64), np.empty(len(lines), np.int64)
-    _describe_form(lines.data, lines.starts, lines.ends, *_tables(), _logs(), numbers, lengths, tokens, token_offsets)
+    _describe_form(lines.data, lines.starts, lines.ends, *_tables(), _logs(), table, lengths, tokens, token_offsets)
     tallies = np.empty((4, 1 << SLOT_BITS), np.uint8)
-    _describe_place(offsets, lengths, tokens, token_offsets, _logs(), tallies, numbers)
-    return LineFeatures(numbers, tokens[: token_offsets[-1]], token_offsets)
+    _describe_place(offsets, lengths, tokens, token_offsets, _logs(), tallies, table)
+    return LineFeatures(table, tokens[: token_offsets[-1]], token_offsets)
 
 
 @inline
@@ -129,7 +130,7 @@ def _describe_form(
     """Features 0 to 15, which need only the line itself."""
     zero, first = np.uint64(0), 0
     for line in range(len(starts)):
-        start, end = starts[line], ends[line]
+        start, end, row = starts[line], ends[line], out[line]
         opening, after = decode(data, start)
         if _marks_of(marks, opening) & BULLET and after + 1 < end and byte_at(data, after) == 0x20:
             start = after + 1  # Text from HTML has a bullet where a WET file has none.
@@ -164,22 +165,22 @@ def _describe_form(
         characters = read - _count(counts, CONTINUATION) + 3 * _count(counts, WIDE) // 2
         each = np.float32(1) / np.float32(characters)
         lengths[line] = length = int(np.float32((end - start) * characters) / np.float32(read))
-        out[0, line] = _log(logs, length)
-        out[1, line] = ends_sentence and not trails_off
-        out[2, line] = _marks_of(marks, opening) & LOWER_CASE != 0
-        out[3, line] = _marks_of(marks, opening) & UPPER_CASE != 0
-        out[4, line] = trails_off
-        out[5, line] = np.float32(min(length, 200)) * np.float32(1 / 200)
-        out[6, line] = _log(logs, words)
-        out[7, line] = np.float32(_count(counts, CAPITAL)) * each
-        out[8, line] = np.float32(min(_count(counts, CAPITAL), words)) / np.float32(max(words, 1))
-        out[9, line] = np.float32(_count(counts, DIGIT)) * each
-        out[10, line] = _log(logs, _count(counts, COMMA))
-        out[11, line] = _log(logs, _count(counts, STOP))
-        out[12, line] = _log(logs, _count(counts, CODE))
-        out[13, line] = _log(logs, _count(counts, SEPARATOR))
-        out[14, line] = np.float32(_count(counts, CONTINUATION)) / np.float32(read)
-        out[15, line] = np.float32(_count(counts, WIDE)) * each
+        row[0] = _log(logs, length)
+        row[1] = ends_sentence and not trails_off
+        row[2] = _marks_of(marks, opening) & LOWER_CASE != 0
+        row[3] = _marks_of(marks, opening) & UPPER_CASE != 0
+        row[4] = trails_off
+        row[5] = np.float32(min(length, 200)) * np.float32(1 / 200)
+        row[6] = _log(logs, words)
+        row[7] = np.float32(_count(counts, CAPITAL)) * each
+        row[8] = np.float32(min(_count(counts, CAPITAL), words)) / np.float32(max(words, 1))
+        row[9] = np.float32(_count(counts, DIGIT)) * each
+        row[10] = _log(logs, _count(counts, COMMA))
+        row[11] = _log(logs, _count(counts, STOP))
+        row[12] = _log(logs, _count(counts, CODE))
+        row[13] = _log(logs, _count(counts, SEPARATOR))
+        row[14] = np.float32(_count(counts, CONTINUATION)) / np.float32(read)
+        row[15] = np.float32(_count(counts, WIDE)) * each
 
 
 @inline
@@ -205,8 +206,8 @@ def _describe_place(
         total, prose, longest, sentences, lower_case = 1, 0, 1, np.float32(0), np.float32(0)
         for line in range(top, bottom):
             first, last, length = token_offsets[line], token_offsets[line + 1], lengths[line]
-            earlier = _tally(tallies, LINES_SO_FAR, tokens[first + WHOLE_LINE], 1)
-            out[16, line] = _log(logs, earlier) * np.float32(4)
+            row, earlier = out[line], _tally(tallies, LINES_SO_FAR, tokens[first + WHOLE_LINE], 1)
+            row[16] = _log(logs, earlier) * np.float32(4)
             _tally(tallies, FIRST_WORDS, tokens[min(first + WORDS, last - 1)], 1)
             if line == top:
                 for at in range(first + WORDS, last):
@@ -215,7 +216,7 @@ def _describe_place(
                 for at in range(first + WORDS, last):
                     _tally(tallies, PROSE_WORDS, tokens[np.uint64(at)], 1)
             total, prose, longest = total + length, prose + length * (length >= LONG_LINE), max(longest, length)
-            sentences, lower_case = sentences + out[1, line], lower_case + out[2, line]
+            sentences, lower_case = sentences + row[1], lower_case + row[2]
 
         each_line, prose_above = np.float32(1) / np.float32(max(bottom - top, 1)), 0
         for line in range(top, bottom):
@@ -227,20 +228,20 @@ def _describe_place(
                 long_words += is_long
                 in_title += _tally(tallies, TITLE_WORDS, token, 0) > 0
                 in_prose += is_long * min(max(_tally(tallies, PROSE_WORDS, token, 0) - is_prose, 0), 3)
-            above, below = lengths[max(line - 1, top)], lengths[min(line + 1, bottom - 1)]
-            out[17, line] = _log(logs, _tally(tallies, LINES_SO_FAR, tokens[first + WHOLE_LINE], 0) - 1) * np.float32(4)
-            out[18, line] = _log(logs, _tally(tallies, FIRST_WORDS, tokens[min(first + WORDS, last - 1)], 0))
-            out[19, line] = np.float32(in_title) / np.float32(last - first - WORDS + 1)
-            out[20, line] = np.float32(in_prose) / np.float32(2 * long_words + 2)
-            out[21, line] = np.float32(line - top) * each_line
-            out[22, line] = np.float32(2 * prose_above + length * is_prose + 1) / np.float32(2 * prose + 2)
-            out[23, line] = _log(logs, line - top)
-            out[24, line] = _log(logs, bottom - 1 - line)
-            out[25, line] = np.float32(length) / np.float32(longest)
-            out[26, line] = np.float32(length - above) / np.float32(length + above + 1)
-            out[27, line] = np.float32(length - below) / np.float32(length + below + 1)
-            out[28, line] = _log(logs, prose >> 5)
-            out[29, line] = np.float32(prose) / np.float32(total)
-            out[30, line] = sentences * each_line
-            out[31, line] = lower_case * each_line
+            row, above, below = out[line], lengths[max(line - 1, top)], lengths[min(line + 1, bottom - 1)]
+            row[17] = _log(logs, _tally(tallies, LINES_SO_FAR, tokens[first + WHOLE_LINE], 0) - 1) * np.float32(4)
+            row[18] = _log(logs, _tally(tallies, FIRST_WORDS, tokens[min(first + WORDS, last - 1)], 0))
+            row[19] = np.float32(in_title) / np.float32(last - first - WORDS + 1)
+            row[20] = np.float32(in_prose) / np.float32(2 * long_words + 2)
+            row[21] = np.float32(line - top) * each_line
+            row[22] = np.float32(2 * prose_above + length * is_prose + 1) / np.float32(2 * prose + 2)
+            row[23] = _log(logs, line - top)
+            row[24] = _log(logs, bottom - 1 - line)
+            row[25] = np.float32(length) / np.float32(longest)
+            row[26] = np.float32(length - above) / np.float32(length + above + 1)
+            row[27] = np.float32(length - below) / np.float32(length + below + 1)
+            row[28] = _log(logs, prose >> 5)
+            row[29] = np.float32(prose) / np.float32(total)
+            row[30] = sentences * each_line
+            row[31] = lower_case * each_line
             prose_above += length * is_prose

@@ -20,19 +20,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim.lr_scheduler import OneCycleLR
 
-from cs336_data.boilerplate import (
-    LAYERS,
-    LINE_OVERHEAD,
-    MEMORIES,
-    MODEL,
-    PASSES,
-    VOCABULARY_BITS,
-    WORD_WIDTH,
-    main_texts,
-    remember,
-)
+from cs336_data.boilerplate import LINE_OVERHEAD, MODEL, main_texts
 from cs336_data.core.kernels import Floats, Hashes, Ints
 from cs336_data.line_features import describe, slot_of
+from cs336_data.line_network import LAYERS, MEMORIES, PASSES, VOCABULARY_BITS, WORD_WIDTH, remember
 from cs336_data.text import Texts, offsets_of
 
 LEAST_SITES = 5
@@ -58,13 +49,18 @@ class Page:
     weight: float
 
 
+def remembered(kept: Tensor, added: Tensor, offsets: Ints, *, reverse: bool) -> Tensor:
+    state = torch.cat([kept.T, added.T], dim=1).detach().contiguous()
+    remember(state.numpy(), offsets, reverse)
+    return state[:, :MEMORIES].T.contiguous()
+
+
 class Remember(torch.autograd.Function):
     """The gradient of reading a page in one direction is found by reading it in the other."""
 
     @staticmethod
     def forward(context: Any, kept: Tensor, added: Tensor, offsets: Ints) -> Tensor:
-        out = torch.empty_like(added)
-        remember(kept.detach().numpy(), added.detach().numpy(), offsets, False, out.numpy())
+        out = remembered(kept, added, offsets, reverse=False)
         context.save_for_backward(kept, out)
         context.offsets = offsets
         return out
@@ -72,13 +68,12 @@ class Remember(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         kept, out = context.saved_tensors
-        back = torch.empty_like(out)
-        remember(kept.detach().numpy(), gradient.contiguous().numpy(), context.offsets, True, back.numpy())
+        back = remembered(kept, gradient, context.offsets, reverse=True)
         return back * out, back, None
 
 
 class Network(nn.Module):
-    """`cs336_data.boilerplate.Network`, with gradients."""
+    """`cs336_data.line_network.Network`, with gradients."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -145,7 +140,7 @@ def encode(example: Example, vocabulary: Hashes) -> Page:
     # The score counts words, at six characters each here. Some scripts have no spaces to count them by.
     sizes = np.array([max(6 * len(words_of(line)), len(line) / 2) + LINE_OVERHEAD for line in example.lines], "f4")
     labels, counts = np.array(example.labels, np.float32), np.diff(features.token_offsets)
-    return Page(features.numbers, slots, counts, labels, sizes, example.is_clean, example.weight)
+    return Page(features.table.T, slots, counts, labels, sizes, example.is_clean, example.weight)
 
 
 def loss_of(network: Network, pages: list[Page]) -> Tensor:

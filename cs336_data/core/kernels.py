@@ -42,6 +42,8 @@ def kernel(function: Function) -> Function:
     except RuntimeError:  # Neither the installation nor the home is writable.
         numba.config.CACHE_DIR = str(private_temporary_folder() / "numba")  # type: ignore[attr-defined]
         compiled.enable_caching()
+    # Otherwise numba first sets up its whole compiler, a tenth of a second that stored machine code does not need.
+    compiled._cache.load_overload = compiled._cache._load_overload
     compiled._cache._cache_file = _MachineCode(compiled._cache._cache_file, function.__code__.co_filename)
     return cast(Function, compiled)
 

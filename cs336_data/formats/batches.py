@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from cs336_data.core.errors import DamagedInput
 from cs336_data.formats.pages import Page
 
-BATCH_BYTES = 4 << 20  # Twice a kernel's batch, because under half of a crawl's text gets as far as being split.
+BATCH_BYTES = 16 << 20  # Twice a kernel's batch, because under half of a crawl's text gets as far as being split.
 PAGE_OVERHEAD = 100  # Bytes, so that a run of empty pages also ends a batch.
 
 

@@ -6,6 +6,7 @@ from typing import Self
 from cs336_data import boilerplate, c4
 from cs336_data.core import pins
 from cs336_data.core.settings import Share
+from cs336_data.line_network import load_network
 from cs336_data.steps.base.page import Measured, Pages, PageStep
 from cs336_data.steps.base.step import EMPTY, Reason
 
@@ -40,7 +41,7 @@ class MainText(PageStep):
         is_bundled = pins.name_of(self.model) == BUNDLED
         model = pins.pin(self.model, BUNDLED, pins.sha256(self._path())) if is_bundled else pins.pin_file(self.model)
         pinned = self.model_copy(update={"model": model})
-        boilerplate.load_network(pinned._path())
+        load_network(pinned._path())
         return pinned
 
     def _path(self) -> Path:
