@@ -19,6 +19,7 @@ from cs336_data.core.kernels import (
     eight_bytes,
     kernel,
     mix,
+    stored_table,
 )
 from cs336_data.normalise import FOLDED_POINTS, characters_below, code_points
 from cs336_data.sentences import count_sentences, ends_sentence
@@ -110,7 +111,7 @@ def hash_lines(lines: Texts, *, ignore_case: bool = False) -> Hashes:
     return hashes
 
 
-@cache
+@stored_table
 def _lower_case() -> NDArray[np.int32]:
     # The two letters that break the rule of one lower-case character for each, wherever it stands.
     characters = characters_below(FOLDED_POINTS).replace("İ", "i").replace("Σ", "σ").replace("ς", "σ")

@@ -9,12 +9,11 @@ import re
 import string
 import unicodedata
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from cs336_data.core.kernels import ODD, Bytes, Hashes, Ints, Mask, byte_at, decode, inline, kernel, mix
+from cs336_data.core.kernels import ODD, Bytes, Hashes, Ints, Mask, byte_at, decode, inline, kernel, mix, stored_table
 from cs336_data.text import SPACE, Texts, character_classes
 from cs336_data.words import FIRST_UNSPACED, WORD_WEIGHT, character_weights, starts_piece
 
@@ -98,7 +97,7 @@ def characters_below(limit: int) -> str:
     return np.arange(limit, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
-@cache
+@stored_table
 def _fold_tables() -> tuple[Hashes, Hashes, Mask]:
     """A word's hash is a polynomial in its folded characters, so each code point is one multiply and one add.
 
@@ -124,7 +123,7 @@ def _fold_tables() -> tuple[Hashes, Hashes, Mask]:
     return ODD ** counts.astype(np.uint64), terms, spaces
 
 
-@cache
+@stored_table
 def _spelling_tables() -> tuple[Bytes, Ints, Bytes]:
     """Each code point's weight, and its folded spelling: `spellings[places[point] : places[point + 1]]`."""
     characters = characters_below(FOLDED_POINTS)

@@ -5,7 +5,7 @@ A line ends at a line feed and nowhere else. `cs336_data.words` says what a word
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Self
 
 import mmh3
@@ -28,6 +28,7 @@ from cs336_data.core.kernels import (
     inline,
     kernel,
     mix,
+    stored_table,
 )
 from cs336_data.words import WORD_WEIGHT, character_weights, starts_piece
 
@@ -68,7 +69,7 @@ def slices_of(sizes: NDArray[Any], limit: int) -> Iterator[slice]:
         start = stop
 
 
-@cache
+@stored_table
 def character_classes() -> Bytes:
     """`SPACE` and `LETTER` bits for every code point."""
     characters = np.arange(0x110000, dtype=np.uint32).view("U1")

@@ -1,7 +1,6 @@
 """Hosts, registered domains, and the key under which two URLs count as one page."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
@@ -56,24 +55,22 @@ def domain_of(url: str) -> str:
 @lru_cache(maxsize=1 << 12)
 def is_public_host(name: str) -> bool:
     """Whether a name ends in a suffix that the Public Suffix List has."""
-    return bool(_extractor()(name).suffix)
+    return bool(_suffixes(punycode="xn--" in name).publicsuffix(name, accept_unknown=False))
 
 
 @cache
-def _extractor() -> Callable[[str], Any]:
-    import tldextract
+def _suffixes(*, punycode: bool) -> Any:
+    """Spelling the list in punycode takes ten times as long as reading it."""
+    from publicsuffixlist import PublicSuffixList
 
-    return tldextract.TLDExtract(cache_dir=None, suffix_list_urls=(), include_psl_private_domains=True).extract_str
+    return PublicSuffixList(accept_encoded_idn=punycode)
 
 
 @lru_cache(maxsize=1 << 16)
 def _domain_of_host(host: str) -> str:
-    if not host:
-        return ""
-    parts = _extractor()(host)
-    if parts.suffix:
-        return f"{parts.domain}.{parts.suffix}".lstrip(".")
-    return ".".join(host.split(".")[-2:]) if parts.subdomain else host
+    if not host or host[0] == "[" or host.rpartition(".")[2].isdecimal():
+        return host
+    return str(_suffixes(punycode="xn--" in host).privatesuffix(host) or host)
 
 
 def canonical(url: str) -> str:

@@ -6,11 +6,10 @@ n-gram is the fewest pieces in a row that weigh as much as n words. Accents and 
 """
 
 import unicodedata
-from functools import cache
 
 import numpy as np
 
-from cs336_data.core.kernels import Bytes, inline
+from cs336_data.core.kernels import Bytes, inline, stored_table
 
 WORD_WEIGHT = 6
 # By the usual length of a word in each script.
@@ -24,7 +23,7 @@ FIRST_UNSPACED = 0xE00
 HAN_WEIGHT = 4
 
 
-@cache
+@stored_table
 def character_weights(*, spaces_only: bool = False) -> Bytes:
     """For each code point, the weight of a piece that it starts, or 0 if it starts none.
 

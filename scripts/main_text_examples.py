@@ -17,13 +17,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from tldextract import TLDExtract
+from publicsuffixlist import PublicSuffixList
 from xopen import xopen
+
+from cs336_data.urls import host_of
 
 WORD = re.compile(r"\w+")
 SHINGLE = 4
 FOLDS, TEST_FOLD = 5, 4
-_split_host = TLDExtract(suffix_list_urls=(), cache_dir=None)
+_SUFFIXES = PublicSuffixList(only_icann=True)
 
 # Synthetic: what a site shows in place of its content.
 NOTICES = """\
@@ -73,7 +75,7 @@ def rows_of(path: Path) -> list[dict[str, str]]:
 
 
 def site_of(url: str) -> str:
-    return _split_host(url).domain
+    return (_SUFFIXES.privatesuffix(host_of(url)) or "").partition(".")[0]
 
 
 def fold_of(url: str) -> int:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cs336_data import DataError, Texts, boilerplate, load_recipe, main_text, main_texts, run
+from cs336_data import DataError, Texts, boilerplate, line_network, load_recipe, main_text, main_texts, run
 from cs336_data.demo import article
 from tests.corpora import decoded, fates, numbered, write_wet
 
@@ -126,6 +126,16 @@ def test_lines_stay_whole_and_in_order_whatever_else_is_in_the_batch(monkeypatch
     for text, kept in zip(texts, found, strict=True):
         lines = iter(text.split("\n"))
         assert not kept or all(line in lines for line in kept.split("\n"))
+
+
+def test_the_network_in_registers_gives_the_bits_of_its_plain_numpy(monkeypatch):
+    lines = Texts.of(line.strip() for line in framed(f"{TUTORIAL}\n{CHINESE}").split("\n") if line.strip())
+    offsets, network = np.array([0, 1, 8, len(lines)]), line_network.load_network(boilerplate.MODEL)
+    compiled = network.scores(lines, offsets)
+    for name in ("_embed", "_run", "remember"):
+        monkeypatch.setattr(line_network, name, getattr(line_network, name).py_func)
+    with np.errstate(over="ignore"):
+        assert np.array_equal(network.scores(lines, offsets), compiled)
 
 
 def test_a_file_that_is_no_model_is_named(tmp_path):

@@ -2,14 +2,16 @@
 
 import hashlib
 import pickle
+import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
@@ -37,15 +39,35 @@ def kernel(function: Function) -> Function:
     compiled: Any = numba.njit(**OPTIONS)(function)
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return function
+    compiled._cache = _cache_of(function)
+    return cast(Function, compiled)
+
+
+def stored_table(function: Function) -> Function:
+    """As `functools.cache`, but also on disk, for a kernel's table that takes longer to work out than to read."""
+
+    @cache
+    @wraps(function)
+    def stored(**options: Any) -> Any:
+        files, key = _cache_of(function)._cache_file, (options, unicodedata.unidata_version, np.__version__)
+        if (found := files.load(key)) is None:
+            files.save(key, found := function(**options))
+        return found
+
+    return cast(Function, stored)
+
+
+def _cache_of(function: Callable[..., Any]) -> Any:
+    found: Any
     try:
-        compiled.enable_caching()
+        found = FunctionCache(function)
     except RuntimeError:  # Neither the installation nor the home is writable.
         numba.config.CACHE_DIR = str(private_temporary_folder() / "numba")  # type: ignore[attr-defined]
-        compiled.enable_caching()
+        found = FunctionCache(function)
+    found._cache_file = _MachineCode(found._cache_file, function.__code__.co_filename)
     # Otherwise numba first sets up its whole compiler, a tenth of a second that stored machine code does not need.
-    compiled._cache.load_overload = compiled._cache._load_overload
-    compiled._cache._cache_file = _MachineCode(compiled._cache._cache_file, function.__code__.co_filename)
-    return cast(Function, compiled)
+    found.load_overload = found._load_overload
+    return found
 
 
 class _MachineCode:

@@ -1,5 +1,10 @@
 """The base of every recipe section."""
 
+import ast
+import linecache
+import sys
+from functools import cache
+from itertools import pairwise
 from typing import Annotated, Any, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -14,7 +19,29 @@ Positive = Annotated[int, Field(ge=1)]
 class Settings(BaseModel):
     """Validated, immutable settings. The docstring under a field is its documentation."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+def descriptions_of(section: type[Settings]) -> dict[str, str]:
+    """Each setting's documentation, or "". pydantic can find it too, but on import, for a twentieth of a second."""
+    written: dict[str, str] = {}
+    for each in reversed(section.__mro__[: section.__mro__.index(Settings)]):
+        written |= _docstrings(getattr(sys.modules.get(each.__module__), "__file__", None) or "").get(each.__name__, {})
+    fields = section.model_fields.items()
+    return {name: " ".join((field.description or written.get(name, "")).split()) for name, field in fields}
+
+
+@cache
+def _docstrings(file: str) -> dict[str, dict[str, str]]:
+    """By class and field."""
+    classes = (node for node in ast.parse("".join(linecache.getlines(file))).body if isinstance(node, ast.ClassDef))
+    found: dict[str, dict[str, str]] = {}
+    for node in classes:
+        for pair in pairwise(node.body):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                    found.setdefault(node.name, {})[name] = text
+    return found
 
 
 def limits_of(section: type[Settings], setting: str) -> dict[str, Any]:

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core.cgutils import get_item_pointer
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from cs336_data.core.kernels import OPTIONS, Floats
 
+intrinsic: Any = extending.intrinsic  # Its functions are called without their first argument.
 _INLINED: dict[str, Any] = {"jit_options": {"forceinline": True, **OPTIONS}, "strict": False}
 
 
@@ -47,7 +48,9 @@ class _Model(models.PrimitiveModel):
 def _address(context: Any, builder: Any, kinds: Any, values: Any, vector: _Vector) -> Any:
     """Of `table[row, column]`, which are the first three arguments."""
     indexes = [context.cast(builder, values[place], kinds[place], types.intp) for place in (1, 2)]
-    item = get_item_pointer(context, builder, kinds[0], context.make_array(kinds[0])(context, builder, values[0]), indexes)
+    item = get_item_pointer(
+        context, builder, kinds[0], context.make_array(kinds[0])(context, builder, values[0]), indexes
+    )
     return builder.bitcast(item, context.get_value_type(vector).as_pointer())
 
 

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 
 from cs336_data.core.errors import UsageError
 from cs336_data.core.places import is_remote, place_of
-from cs336_data.core.settings import Settings
+from cs336_data.core.settings import Settings, descriptions_of
 from cs336_data.formats import read_text
 from cs336_data.pipeline.migration import upgraded
 from cs336_data.pipeline.recipe import Recipe
@@ -110,9 +110,9 @@ def _toml_lines(section: Settings, name: str) -> Iterator[str]:
     if name:
         yield from ("", *_comment(inspect.getdoc(type(section))), f"[{name}]")
     subsections = {key: value for key, value in section if isinstance(value, Settings) or key == "custom"}
-    fields = type(section).model_fields
+    descriptions = descriptions_of(type(section))
     for key, value in section.model_dump(exclude=set(subsections)).items():
-        yield from _comment(fields[key].description if key in fields else None)
+        yield from _comment(descriptions.get(key))
         if isinstance(value, dict):
             yield f"{key} = {{ {', '.join(tomli_w.dumps(value).splitlines())} }}"
         else:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self
 
-from cs336_data.core.settings import Settings
+from cs336_data.core.settings import Settings, descriptions_of
 
 INPUT = "input"
 """The step of a page that could not be read, or has no text."""
@@ -78,9 +78,8 @@ class Step(Settings):
     def declaration(self) -> dict[str, Any]:
         """All of the above as JSON. A run stores it, so that it can be explained after the step's code has changed."""
         settings, about = {}, ""
-        for setting, field in type(self).model_fields.items():
-            # A setting without a description shares the one above it.
-            settings[setting] = about = " ".join((field.description or about).split())
+        for setting, description in descriptions_of(type(self)).items():
+            settings[setting] = about = description or about  # One without shares that of the setting above it.
         return {
             "about": self.about(),
             "settings": settings,
