@@ -6,13 +6,14 @@ import sys
 import numpy as np
 import pytest
 import tokenizers
+from tokenizers import normalizers, pre_tokenizers
 
 from cs336_data import run
 from cs336_data.core import assets
 from cs336_data.core.errors import DataError, UsageError
 from cs336_data.formats import tokens
 from cs336_data.text import Texts
-from cs336_data.tokenizer import load_tokenizer, pin_tokenizer, word_cache
+from cs336_data.tokenizer import load_tokenizer, pieces, pin_tokenizer, word_cache
 from cs336_data.tokenizer.vocabularies import Gpt2Vocabulary
 from tests.oracles import gpt2_tiktoken
 
@@ -95,6 +96,31 @@ def test_every_token_is_what_its_own_bytes_merge_into(oracle):
     tokens = [oracle.decode_single_token_bytes(number) for number in range(50256)]
     assert [token for token in tokens if b"\0" in token] == [b"\0"]
     assert all(oracle._encode_single_piece(token + b"\0")[:-1] == [number] for number, token in enumerate(tokens))
+
+
+@pytest.mark.parametrize(
+    ("normalizer", "splitter", "apart"),
+    [
+        (None, pre_tokenizers.ByteLevel(), True),
+        (normalizers.NFKC(), pre_tokenizers.Metaspace(prepend_scheme="first"), True),
+        (normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer(), True),
+        (normalizers.NFC(), pre_tokenizers.Split(tokenizers.Regex(pieces.PATTERNS[0]), "isolated"), True),
+        (None, pre_tokenizers.ByteLevel(use_regex=False), False),
+        (normalizers.Prepend("_"), pre_tokenizers.Metaspace(), False),
+        (None, None, False),
+    ],
+)
+def test_other_tokenizers_give_the_librarys_ids(tmp_path, normalizer, splitter, apart):
+    draw, library = random.Random(3), tokenizers.Tokenizer(tokenizers.models.BPE())
+    texts = ["".join(draw.choices([*PIECES, *" " * 20], k=draw.randrange(30))) for _ in range(300)]
+    library.normalizer, library.pre_tokenizer = normalizer, splitter
+    library.train_from_iterator(texts, tokenizers.trainers.BpeTrainer(special_tokens=["<end>"], show_progress=False))
+    library.add_tokens(["   "])
+    library.save(path := str(tmp_path / "tokenizer.json"))
+    assert pieces.encodes_pieces_apart(library) == apart
+    ours = load_tokenizer(path, end_token="<end>")
+    assert encode(ours, *texts) == [[*library.encode(text).ids, 0] for text in texts]
+    assert encode(ours) == [] and encode(ours, "", "") == [[0], [0]]
 
 
 def test_the_pin_in_released_recipes_still_loads():

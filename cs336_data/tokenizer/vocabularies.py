@@ -15,6 +15,7 @@ from cs336_data.core.errors import DataError, UsageError, require_extra
 if TYPE_CHECKING:
     from cs336_data.core.kernels import Ints
     from cs336_data.text import Texts
+    from cs336_data.tokenizer.pieces import PieceCache
     from cs336_data.tokenizer.word_cache import WordCache
 
 Tokens = NDArray[np.unsignedinteger[Any]]
@@ -109,9 +110,17 @@ class HubVocabulary:
 
     ids_of_character = _ids
 
+    @cached_property
+    def _cache(self) -> "PieceCache | None":
+        from cs336_data.tokenizer.pieces import PieceCache, encodes_pieces_apart
+
+        return PieceCache(self._ids, self.dtype) if encodes_pieces_apart(self._tokenizer) else None
+
     def encode(self, texts: "Texts", end: int) -> tuple[Tokens, "Ints"]:
         from cs336_data.text import offsets_of
 
+        if self._cache:
+            return self._cache.encode(texts, end)
         documents = [np.array([*self._ids(str(text, "utf-8")), end], self.dtype) for text in texts]
         sizes = np.fromiter(map(len, documents), np.int64, len(documents))
         return np.concatenate([np.empty(0, self.dtype), *documents]), offsets_of(sizes)
