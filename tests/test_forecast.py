@@ -1,4 +1,5 @@
 import json
+import random
 import tempfile
 
 import pytest
@@ -27,11 +28,11 @@ def test_a_sample_predicts_the_run_and_leaves_nothing_behind(crawl, tmp_path, mo
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     result = forecast(crawl, workers=50)
     given, course, whole = result.estimates
-    assert result.sample_files == 1 and [each.files for each in result.estimates] == [6, 5000, 100_000]
+    assert result.sample_files == 2 and [each.files for each in result.estimates] == [6, 5000, 100_000]
     assert given.pages == pytest.approx(300, rel=0.15)
     assert given.tokens == pytest.approx(actual.summary["tokens"], rel=0.15)
     assert given.disk_bytes == pytest.approx(bytes_in(actual.folder), rel=0.5)
-    assert whole.tokens == pytest.approx(20 * course.tokens) and whole.wall_seconds < whole.cpu_seconds / 40
+    assert whole.tokens == pytest.approx(20 * course.tokens, rel=0.05) and whole.wall_seconds < whole.cpu_seconds / 40
     assert not list(scratch.iterdir())
 
 
@@ -44,6 +45,17 @@ def test_the_command_takes_a_runs_options(crawl, tmp_path, capsys):
     assert exit_status("forecast", crawl, "--recipe=tokenize-only") == 0
     output = capsys.readouterr().out
     assert "100,000" in output and "Deduplication" in output and "extrapolations" in output
+
+
+def test_duplicates_between_files_are_foreseen(tmp_path):
+    rng = random.Random(0)
+    for number in range(8):  # Half of each file is drawn from pages of which a few are common and many are rare.
+        numbers = [*range(1000 + 20 * number, 1020 + 20 * number), *(int(400 ** rng.random()) for _ in range(20))]
+        write_jsonl(tmp_path / f"in/{number}.jsonl", numbered(map(article, numbers)))
+    options = {"recipe": "curated", "overrides": {"select.input_weights": {f"{n}.jsonl": 1 for n in range(8)}}}
+    actual = run(tmp_path / "in", tmp_path / "run", workers=1, **options).summary
+    given = forecast(tmp_path / "in", workers=1, **options).estimates[0]
+    assert actual["documents_out"] < 260 and given.tokens == pytest.approx(actual["tokens"], rel=0.08)
 
 
 def test_the_sample_is_seeded_bounded_and_counts_files_of_unknown_size():

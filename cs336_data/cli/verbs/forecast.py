@@ -14,7 +14,7 @@ def _duration(seconds: float) -> str:
 
 @click.command("forecast")
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
-@click.option("--files", type=click.IntRange(1), help="Files to run.  [default: a tenth of the input, at most 1 GB]")
+@click.option("--files", type=click.IntRange(1), help="Files to run.  [default: a tenth of the input, up to 1 GB]")
 @job_options
 @json_option
 def command(inputs: tuple[str, ...], as_json: bool, **job: Any) -> None:
