@@ -58,7 +58,7 @@ def ours(job: Job) -> Cases:
     from cs336_data import Texts, c4, gopher, pii, repetition
     from cs336_data.boilerplate import main_texts
     from cs336_data.classifier import model_for
-    from cs336_data.extract import page_text
+    from cs336_data.extract import PageText, page_text
     from cs336_data.minhash import MinHasher
     from cs336_data.sentences import count_sentences
     from cs336_data.spam import spam_model, spam_scores
@@ -70,8 +70,12 @@ def ours(job: Job) -> Cases:
     def batch(function: Callable[[Texts], object]) -> Call:
         return lambda texts: [function(part) for part in Texts.of(texts).batches()]
 
+    def main_text_of_html(pages: list[bytes]) -> object:
+        found = [page_text(html) or PageText(b"") for html in pages]
+        return main_texts(Texts.of(page.text for page in found), places=Texts.of(page.places for page in found))
+
     yield "extract", "adapter", each(adapters.run_extract_text_from_html_bytes)
-    yield "main text", "library", lambda pages: batch(main_texts)([page_text(html) or "" for html in pages])
+    yield "main text", "library", main_text_of_html
     yield "main text of plain text", "library", batch(main_texts)
     yield "spam", "library", batch(partial(spam_scores, model=spam_model()))
     for role, name in MODELS.items():

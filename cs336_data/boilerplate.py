@@ -26,14 +26,22 @@ def main_text(text: str) -> str:
     return main_texts(Texts.of([text])).strings()[0]
 
 
-def main_texts(texts: Texts, *, threshold: float = THRESHOLD, model: Path = MODEL) -> Texts:
-    """`main_text` for a batch. A lower `threshold` keeps more lines."""
+def main_texts(
+    texts: Texts, *, threshold: float = THRESHOLD, model: Path = MODEL, places: Texts | None = None
+) -> Texts:
+    """`main_text` for a batch. A lower `threshold` keeps more lines. `places` are those of pages read from HTML."""
     lines, offsets = texts.lines()
     stripped = lines.strip()
     keep = stripped.sizes > 0
     written, written_offsets = stripped.take(keep), offsets_of(keep)[offsets]
     is_blank = ~keep
     probabilities, bars = line_probabilities(written, written_offsets, model), np.empty(len(written))
+    if places is not None:
+        from cs336_data.line_places import places_by_line, with_evidence
+
+        probabilities = with_evidence(
+            probabilities, places_by_line(places, offsets)[keep], written.sizes, written_offsets
+        )
     _set_bars(probabilities, written.sizes, written_offsets, threshold, bars)
     keep[~is_blank] = probabilities >= bars
     _keep_blank_lines(offsets, is_blank, keep)

@@ -1,9 +1,13 @@
-"""The visible text of an HTML page, by Resiliparse."""
+"""The visible text of an HTML page: Resiliparse's, and the text that a run reads."""
 
 import re
 from html import unescape
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from cs336_data.markup import rewrite_as_shown, with_end_tags
+from cs336_data.markup import mark_indices, with_end_tags, with_indices, write_formulas
+
+if TYPE_CHECKING:
+    from cs336_data.core.kernels import Bytes, Ints
 
 # No markup this short can be costly, so a small page needs no compiled code.
 HARMLESS_BYTES = 2048
@@ -12,60 +16,99 @@ _LONE_CHARACTER = re.compile(r">\s*+([^\x00-\u07ff]|&#?\w{1,30};)(?=\s*+<)", re.
 _GUARD = "\ufdd0"
 
 
+class PageText(NamedTuple):
+    text: bytes
+    places: bytes = b""
+    """For each line, where the markup puts it (`core/html_places.py`)."""
+
+
 def extract_text(html: bytes, *, main_content: bool = False, encoding: str | None = None) -> str | None:
     """Resiliparse's text of a page in any encoding, or None if its markup would take seconds or gigabytes to parse.
 
     `main_content` leaves out menus, sidebars and footers. `encoding` is the charset that the server declared.
     """
-    content_type = f"text/html; charset={encoding}" if encoding else ""
-    return _text_of(html, content_type, main_content=main_content, as_shown=False)
+    tree = _parsed(as_utf8(html, f"text/html; charset={encoding}" if encoding else ""), main_content=main_content)
+    return None if tree is None else _resiliparse_text(tree, main_content=main_content)
 
 
-def page_text(html: bytes, *, main_content: bool = False, content_type: str = "") -> str | None:
+def page_text(html: bytes, *, main_content: bool = False, content_type: str = "") -> PageText | None:
     """The text that a run reads: as `extract_text`, with exponents and formulas, and without what is hidden."""
-    from cs336_data.repair import repaired_text
+    from cs336_data.repair import repaired
+    from cs336_data.text import Texts
 
-    text = _text_of(html, content_type, main_content=main_content, as_shown=True)
-    return text and repaired_text(text)
+    found = (_main_content if main_content else _all_shown)(as_utf8(html, content_type))
+    if found is None:
+        return None
+    return PageText(repaired(Texts.of([with_indices(found.text)])).pack().data.tobytes(), found.places)
 
 
-def decode_html(html: bytes, content_type: str) -> str:
+def as_utf8(html: bytes, content_type: str) -> bytes:
     """As a browser decodes it, unless its label would lose most characters beyond ASCII. Then the label is false."""
-    return _decoded(html, content_type)[0]
+    from frostwork.encoding import autodetect_encoding, detect_encoding  # What w3lib decides by.
+    from w3lib.encoding import html_to_unicode, http_content_type_encoding
 
+    if len(html) > HARMLESS_BYTES and detect_encoding(html, http_content_type_encoding(content_type)) == "UTF-8":
+        import numpy as np
 
-def _decoded(html: bytes, content_type: str) -> tuple[str, bool]:
-    """The text, and whether the bytes are its UTF-8."""
-    from w3lib.encoding import html_to_unicode
+        from cs336_data.core.utf8 import is_utf8
 
-    encoding, text = html_to_unicode(content_type, html)
-    if "\ufffd" not in text:
-        return text, encoding == "utf-8"
-    if 2 * text.count("\ufffd") > len(text) - len(text.encode("ascii", "ignore")):
-        from frostwork.encoding import autodetect_encoding  # The guess that w3lib makes without a label.
-
+        if is_utf8(np.frombuffer(html, np.uint8)):
+            return html.removeprefix(b"\xef\xbb\xbf")
+    text = html_to_unicode(content_type, html)[1]
+    if "\ufffd" in text and 2 * text.count("\ufffd") > len(text) - len(text.encode("ascii", "ignore")):
         text = html_to_unicode(f"text/html; charset={autodetect_encoding(html)}", html)[1]
-    return text, False
+    return text.encode(errors="replace")
 
 
-def _text_of(html: bytes, content_type: str, *, main_content: bool, as_shown: bool) -> str | None:
-    from resiliparse.extract.html2text import extract_plain_text
+def _all_shown(html: bytes) -> PageText | None:
+    """Compiled code reads a page ten times as fast as a parser that builds all of it. Only formulas need that."""
+    from cs336_data.core import html_places, html_text, html_tree
+
+    if (read := _tags_and_nodes(html)) is not None and read[2][0, html_tree.TRAITS] & html_tree.FORMULA:
+        if (tree := _parsed(with_end_tags(html))) is None:
+            return None
+        write_formulas(tree)
+        read = _tags_and_nodes(tree.document.html.encode())
+    if read is None:
+        return None
+    data, tags, nodes = read
+    text, passages = html_text.text_of(data, tags, nodes)
+    return PageText(text, html_places.places_of(data, nodes, text, passages))
+
+
+def _tags_and_nodes(html: bytes) -> "tuple[Bytes, Ints, Ints] | None":
+    import numpy as np
+
+    from cs336_data.core import html_cost, html_tags, html_tree
+
+    data = np.frombuffer(html, np.uint8)
+    tags = html_tags.tags_of(data, html_cost.MAX_TAGS + 1, as_meant=True)
+    return None if html_cost.share_for_tags(data, tags) > 1 else (data, tags, html_tree.tree_of(data, tags))
+
+
+def _main_content(html: bytes) -> PageText | None:
+    if (tree := _parsed(with_end_tags(html), main_content=True)) is None:
+        return None
+    write_formulas(tree)
+    mark_indices(tree)
+    return PageText(_resiliparse_text(tree, main_content=True).encode(errors="replace"))
+
+
+def _parsed(html: bytes, *, main_content: bool = False) -> Any:
+    """Resiliparse's tree of a page in UTF-8, or None if it is too complex."""
     from resiliparse.parse.html import HTMLTree
 
-    decoded, is_utf8 = _decoded(html, content_type)
-    markup = with_end_tags(decoded) if as_shown else decoded
-    if main_content:
-        markup = _LONE_CHARACTER.sub(_guarded, markup)
-    if not (is_utf8 and markup is decoded):  # Encoding again would add a tenth to the time.
-        html = markup.encode()
     if len(html) > HARMLESS_BYTES:
         from cs336_data.core.html_cost import is_too_complex
 
         if is_too_complex(html, main_content=main_content):
             return None
-    tree = HTMLTree.parse(markup)
-    if as_shown:
-        rewrite_as_shown(tree)
+    return HTMLTree.parse(_LONE_CHARACTER.sub(_guarded, html.decode()) if main_content else html.decode())
+
+
+def _resiliparse_text(tree: Any, *, main_content: bool) -> str:
+    from resiliparse.extract.html2text import extract_plain_text
+
     text = extract_plain_text(tree, main_content=main_content)
     return text.replace(_GUARD, "") if main_content else text
 

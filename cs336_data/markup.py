@@ -1,4 +1,4 @@
-"""Turn markup whose meaning plain text would lose into text: exponents, indices and formulas. Remove what is hidden.
+"""Turn markup whose meaning plain text would lose into text: exponents, indices and formulas.
 
 Each element gets a bounded look at its surroundings, so time is linear in the page.
 """
@@ -11,8 +11,8 @@ Node = Any
 
 _NOT_VOID = "script|style|title|textarea|iframe|noscript|noembed|noframes|template|select|button|label|object|video"
 _SELF_CLOSED = rf"<(?P<name>{_NOT_VOID}|audio|canvas|div|span|su[bp])(?:\s[^<>]*+(?<=/)|/)>"
-_HAS_SELF_CLOSED = re.compile(_SELF_CLOSED)
-_SELF_CLOSED_OUTSIDE_SCRIPTS = re.compile(rf"{_SELF_CLOSED}|<script\b.*?(?:</(?i:script)|\Z)", re.DOTALL)
+_HAS_SELF_CLOSED = re.compile(_SELF_CLOSED.encode())
+_SELF_CLOSED_OUTSIDE_SCRIPTS = re.compile(rf"{_SELF_CLOSED}|<script\b.*?(?:</(?i:script)|\Z)".encode(), re.DOTALL)
 
 _FORMULAS = 'math:not(math math), script[type^="math/tex" i], script[type^="math/asciimath" i]'
 # What KaTeX, MediaWiki and MathJax put around a formula's source and its drawn copy.
@@ -28,34 +28,51 @@ _TEX = {
     "mroot": r"\sqrt[{1}]{{{0}}}",
 }
 _SEPARATORS = {"mtable": r" \\ ", "mtr": " & ", "mfenced": ", "}
-_DEEPEST_FORMULA, _NEAR, _SHORT_NODES = 40, 4, 16
+_DEEPEST_FORMULA, _NEAR = 40, 4
 
-_MAYBE_HIDDEN = '[hidden], [style*="none" i], [style*="hidden" i], dialog:not([open])'
-_HIDING_STYLE = re.compile(r"(?i)(?:^|;)\s*+(?:display\s*+:\s*+none|visibility\s*+:\s*+hidden)\b")
-
+# In text, these stand around what is raised or lowered. The last ends an index that is a link.
+INDEX_MARKS = RAISED, LOWERED, END_OF_INDEX, END_OF_LINK = b"\1\2\3\4"
+_INDEX = re.compile(rb"([\1\2])([^\1-\4\n\t]{1,100}+)([\3\4])")
+_NOTHING_BEFORE = re.compile(rb"(?:^|\n|\t|\xe2\x80\xa2 ) *\Z")
+_DEEPEST_INDEX = 3
 # Raised letters that are just spelling: 1st, XIXe, Mme, TM.
 _SPELLING = re.compile(r"(?i:st|nd|rd|th|tm|sm)|e|er|[eè]re|re|[eè]me|nde|me|lle|o|[ºª]|\W+|\[.*\]|\((?:R|TM|C)\)")
 _ONE_TERM = re.compile(r"[-+−–]?\w+(?:[.,]\d+)*[-+−]?|\([^()]*\)")
 _LONGEST_INDEX = 24
 
 
-def with_end_tags(markup: str) -> str:
+def with_end_tags(html: bytes) -> bytes:
     """XHTML's `<script/>` as `<script></script>`, since an HTML parser would put the rest of the page inside it."""
-    if not _HAS_SELF_CLOSED.search(markup):
-        return markup
-    return _SELF_CLOSED_OUTSIDE_SCRIPTS.sub(lambda tag: f"{tag[0]}</{tag['name']}>" if tag["name"] else tag[0], markup)
+    if not _HAS_SELF_CLOSED.search(html):
+        return html
+    return _SELF_CLOSED_OUTSIDE_SCRIPTS.sub(lambda tag: tag[0] + (b"</%b>" % tag["name"] if tag["name"] else b""), html)
 
 
-def rewrite_as_shown(tree: Any) -> None:
-    """Change a tree of Resiliparse's in place."""
-    if (body := tree.body) is None:
-        return
-    # Formulas come first, since their source is often hidden. A script follows the MathML that was made from it.
-    for node in sorted(body.query_selector_all(_FORMULAS), key=lambda node: node.tag != "script"):
+def write_formulas(tree: Any) -> None:
+    """Change a tree of Resiliparse's in place. A script comes first, since it follows the MathML made from it."""
+    for node in sorted(_select(tree, _FORMULAS), key=lambda node: node.tag != "script"):
         _write_formula(node)
-    _remove_hidden(body)
-    for node in body.query_selector_all("sup, sub"):
-        _mark_index(node)
+
+
+def mark_indices(tree: Any) -> None:
+    """Make the text of a tree of Resiliparse's ready for `with_indices`."""
+    for node in _select(tree, "sup, sub"):
+        is_link = any(each is not None and each.tag == "a" for each in (node.first_element_child, node.parent))
+        node.prepend(_text_beside(node, chr(RAISED if node.tag == "sup" else LOWERED)))
+        node.append(_text_beside(node, chr(END_OF_LINK if is_link else END_OF_INDEX)))
+
+
+def with_indices(text: bytes) -> bytes:
+    """`10^6`, `x_(i+1)`, and `[3]` for a link to a footnote, in place of their marks."""
+    for _ in range(_DEEPEST_INDEX):
+        if not any(mark in text for mark in INDEX_MARKS):
+            return text
+        text = _INDEX.sub(_written_index, text)
+    return text.translate(None, INDEX_MARKS)
+
+
+def _select(tree: Any, selector: str) -> list[Node]:
+    return [] if tree.body is None else list(tree.body.query_selector_all(selector))
 
 
 def _ancestors(node: Node, most: int) -> Iterator[Node]:
@@ -105,53 +122,17 @@ def _as_tex(node: Node, depth: int = 0) -> str:
     return rf"\sqrt{{{joined}}}" if tag == "msqrt" else f"({joined})" if tag == "mfenced" else joined
 
 
-def _is_hidden(node: Node) -> bool:
-    if node.hasattr("hidden"):
-        # A search of the page opens the first kind, and React moves the second into view as it arrives.
-        return node.getattr("hidden") != "until-found" and not node.getattr("id", "").startswith("S:")
-    return (node.tag == "dialog" and not node.hasattr("open")) or bool(_HIDING_STYLE.search(node.getattr("style", "")))
-
-
-def _remove_hidden(body: Node) -> None:
-    if not (hidden := [node for node in body.query_selector_all(_MAYBE_HIDDEN) if _is_hidden(node)]):
-        return
-    # Some pages hide everything until a script has run. What holds the page's one main part or heading stays.
-    landmarks = (body.query_selector_all(tag) for tag in ("main", "article", "h1"))
-    shown = {node for found in landmarks if len(found) == 1 for node in _ancestors(found[0], -1)}
-    for node in hidden:
-        if node not in shown and node.tag != "main":
-            node.remove()
-
-
-def _is_small(node: Node) -> bool:
-    waiting, seen = [node], 0
-    while waiting and seen < _SHORT_NODES:
-        waiting += waiting.pop().child_nodes
-        seen += 1
-    return not waiting
-
-
-def _mark_index(node: Node) -> None:
-    """`10^6`, `x_(i+1)`, and `[3]` for a link to a footnote. Small print stays as it is."""
-    text = node.text.strip() if _is_small(node) else ""
+def _written_index(match: re.Match[bytes]) -> bytes:
+    """Small print stays as it is, and so does the number that starts a verse or a footnote."""
+    text, is_raised = match[2].decode().strip(), match[1][0] == RAISED
     if not 0 < len(text) <= _LONGEST_INDEX or len(re.findall(r"[^\W\d]{2,}", text)) > 2:
-        return
-    is_raised = node.tag == "sup"
+        return match[2]
     if is_raised and text not in ("+", "-", "−") and _SPELLING.fullmatch(text):
-        return
-    near = (node.first_element_child, node.parent if node.prev is None else None)
-    if is_raised and any(each is not None and each.tag == "a" for each in near):
-        before, after = "[", "]"
-    elif _follows_something(node):
-        sign = "^" if is_raised else "_"
-        before, after = (sign, "") if len(text) == 1 or _ONE_TERM.fullmatch(text) else (f"{sign}(", ")")
+        return match[2]
+    if is_raised and match[3][0] == END_OF_LINK:
+        written = f"[{text}]"
+    elif _NOTHING_BEFORE.search(match.string, max(match.start() - 40, 0), match.start()):
+        return match[2]
     else:
-        return
-    node.prepend(_text_beside(node, before))
-    node.append(_text_beside(node, after))
-
-
-def _follows_something(node: Node) -> bool:
-    """Unlike the number that starts a verse or a footnote."""
-    is_wrapped = node.parent.tag in ("span", "i", "em", "b", "font")
-    return node.prev is not None or (is_wrapped and node.parent.prev is not None)
+        written = ("^" if is_raised else "_") + (text if len(text) == 1 or _ONE_TERM.fullmatch(text) else f"({text})")
+    return match[2].replace(text.encode(), written.encode(), 1)

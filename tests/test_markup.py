@@ -40,27 +40,31 @@ SHOWN = [
 ]
 
 
+def shown(html, **options):
+    return page_text(html.encode(), **options).text.decode()
+
+
 @pytest.mark.parametrize(("markup", "text"), SHOWN)
 def test_a_run_reads_a_page_as_it_is_shown_and_the_adapter_as_resiliparse_does(markup, text):
     html = f"<html><body><main><p>{markup}</p></main>"
-    assert page_text(html.encode()) == page_text(html.encode(), main_content=True) == text
+    assert shown(html) == shown(html, main_content=True) == text
     assert extract_text(html.encode()) == extract_plain_text(html)
 
 
 def test_a_page_that_is_hidden_until_it_has_loaded_stays():
-    html = b'<div style="display:none"><h1>Title</h1><p>Text</p><p hidden>No</p></div>'
-    assert page_text(html) == "Title\n\nText"
+    html = '<div style="display:none"><h1>Title</h1><p>Text</p><p hidden>No</p></div>'
+    assert shown(html) == "Title\n\nText"
 
 
 @pytest.mark.parametrize("tag", ['<script src="a.js"/>', "<title/>", '<iframe src="/a" />', "<textarea/>"])
 def test_self_closed_tags_do_not_swallow_the_page(tag):
     script = """<script>write('<script src="b.js"/>'); more()</script>"""
-    assert page_text(f"<html><head>{tag}{script}</head><body><p>Text</p></body></html>".encode()) == "Text"
+    assert shown(f"<html><head>{tag}{script}</head><body><p>Text</p></body></html>") == "Text"
 
 
 @pytest.mark.parametrize("unit", ["<sup>a", "<math><mrow>", "<i hidden>a", "<script <div "])
 def test_deep_markup_finishes(unit):
-    assert "Text" in page_text(f"<p>Text</p>{unit * 2000}".encode())
+    assert "Text" in shown(f"<p>Text</p>{unit * 2000}")
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_a_record_becomes_a_page(tmp_path):
     )
     info, record = read_records(save(tmp_path, "a.wet.gz", data))
     assert page_of(info) is None
-    assert page_of(record, number=7) == (7, "u", b"hi", "zho,eng", "", "")
+    assert page_of(record, number=7) == (7, "u", b"hi", "zho,eng", "", "", b"")
     with pytest.raises(DamagedInput, match="JSON Lines, not a WARC"):
         list(read_records(save(tmp_path, "a.jsonl", b'{"text": "a"}')))
 

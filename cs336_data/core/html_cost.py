@@ -39,7 +39,10 @@ def is_too_complex(html: bytes, *, main_content: bool = False) -> bool:
 def share_of_limits(html: bytes, *, main_content: bool = False) -> float:
     """The estimated time or memory, whichever is greater, as a share of its limit. It stops counting once past 1."""
     data = np.frombuffer(bytes(html), np.uint8)
-    tags = tags_of(data, MAX_TAGS + 1)
+    return share_for_tags(data, tags_of(data, MAX_TAGS + 1), main_content=main_content)
+
+
+def share_for_tags(data: Bytes, tags: Ints, *, main_content: bool = False) -> float:
     stack = np.empty((len(tags) + 1, IN_SVG + 1), np.int64)
     stack[0] = 0, tag.TEMPLATE, 0, 0, 0, 0
     formatting, seen = np.empty((MAX_OPEN_FORMATTING + 1, WEIGHT + 1), np.int64), np.zeros(SEEN_SLOTS, np.int64)

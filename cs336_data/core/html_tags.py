@@ -1,6 +1,7 @@
 """The tags of an HTML page, found as a parser would find them but many times faster, since no tree is built."""
 
-from functools import cache
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numba
@@ -37,7 +38,6 @@ KINDS = {
 # Columns of a tag, and the values of FORM. ALL_NAMES hashes the tag's name with those of its attributes.
 NAME, KIND, FORM, ATTRIBUTES, ALL_NAMES, START, END = range(7)
 OPENING, CLOSING, SELF_CLOSING = range(3)
-SLOTS = 1024
 LESS, GREATER, SLASH, EQUALS, BANG, QUERY, DASH, QUOTE, APOSTROPHE, SPACE = b"<>/=!?-\"' "
 
 
@@ -54,22 +54,45 @@ def name_of(tag: str) -> int:
     return name
 
 
-@cache
-def _kind_table() -> Ints:
-    table = np.tile(np.array([0, UNKNOWN], np.int64), (SLOTS, 1))
-    for kind, tags in KINDS.items():
-        for name in map(name_of, tags.split()):
-            slot = name % SLOTS
-            while table[slot, 0]:
-                slot = (slot + 1) % SLOTS
-            table[slot] = name, kind
-    return table
+def table_of(values: Mapping[int, int]) -> Ints:
+    """For `look_up`. No key is 0."""
+    keys = [0] * (size := 4 << len(values).bit_length())
+    for key in values:
+        slot = key % size
+        while keys[slot]:
+            slot = (slot + 1) % size
+        keys[slot] = key
+    return np.array([keys, [values.get(key, 0) for key in keys]], np.int64)
 
 
-def tags_of(html: Bytes, limit: int) -> Ints:
-    """A row for each of the first `limit` tags. Comments count as void tags; scripts and such hide their content."""
+def table_of_names(groups: Mapping[int, str]) -> Ints:
+    """From each name to the bits of all the groups that list it."""
+    values: Counter[int] = Counter()
+    for value, names in groups.items():
+        values.update(dict.fromkeys(map(name_of, names.split()), value))
+    return table_of(values)
+
+
+@inline
+def look_up(table: Ints, key: int, missing: int) -> int:
+    last = table.shape[1] - 1
+    slot = key & last
+    while table[0, slot] and table[0, slot] != key:
+        slot = (slot + 1) & last
+    return table[1, slot] if table[0, slot] else missing
+
+
+_KINDS = table_of_names(KINDS)
+SCRIPT = name_of("script")
+
+
+def tags_of(html: Bytes, limit: int, *, as_meant: bool = False) -> Ints:
+    """A row for each of the first `limit` tags. Comments count as void tags; scripts and such hide their content.
+
+    With `as_meant`, XHTML's `<script/>` hides nothing, where a parser would put the rest of the page inside it.
+    """
     tags = np.empty((min(len(html) // 3 + 1, limit), END + 1), np.int64)
-    return tags[: _scan_tags(html, _kind_table(), tags)]
+    return tags[: _scan_tags(html, _KINDS, as_meant, tags)]
 
 
 def _find(html: Bytes, value: int, at: int) -> int:
@@ -103,9 +126,54 @@ def _name_at(html: Bytes, at: int) -> tuple[int, int]:
     return name, at
 
 
+@inline
+def attribute_at(html: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
+    """The name of a tag's next attribute, where its value starts and ends, and where to go on. The first is the tag."""
+    name = 0
+    while at < end and (byte_at(html, at) <= SPACE or byte_at(html, at) == SLASH):
+        at += 1
+    while at < end and byte_at(html, at) > SPACE and byte_at(html, at) != EQUALS and byte_at(html, at) != SLASH:
+        name, at = extend_name(name, byte_at(html, at)), at + 1
+    at = _after_spaces(html, at, end)
+    if at == end or byte_at(html, at) != EQUALS:
+        return name, at, at, at
+    start = at = _after_spaces(html, at + 1, end)
+    if at < end and (byte_at(html, at) == QUOTE or byte_at(html, at) == APOSTROPHE):
+        at = min(_find(html[:end], byte_at(html, at), at + 1), end)
+        return name, start + 1, at, at + 1
+    while at < end and byte_at(html, at) > SPACE:
+        at += 1
+    return name, start, at, at
+
+
+@inline
+def _after_spaces(html: Bytes, at: int, end: int) -> int:
+    while at < end and byte_at(html, at) <= SPACE:
+        at += 1
+    return at
+
+
+@inline
+def _starts_comment(html: Bytes, at: int) -> bool:
+    return at + 3 < len(html) and html[at + 1] == BANG and html[at + 2] == DASH and html[at + 3] == DASH
+
+
+@inline
+def _comment_end(html: Bytes, at: int) -> int:
+    at = _find(html, GREATER, at)
+    while at < len(html):
+        last = at - 1 - (html[at - 1] == BANG)
+        if html[last] == DASH and html[last - 1] == DASH:
+            break
+        at = _find(html, GREATER, at + 1)
+    return at
+
+
 @kernel
-def _scan_tags(html: Bytes, table: Ints, tags: Ints) -> int:
+def _scan_tags(html: Bytes, kinds: Ints, as_meant: bool, tags: Ints) -> int:
     size, count, at, foreign, raw = len(html), 0, 0, 0, 0
+    # Within a comment, a script may write out another, whose end tag is not its own.
+    comment_start = comment_end = inner_script_until = 0
     while count < len(tags):
         start = at if at < size and byte_at(html, at) == LESS else _find(html, LESS, at)
         if start + 2 >= size:
@@ -114,20 +182,25 @@ def _scan_tags(html: Bytes, table: Ints, tags: Ints) -> int:
         first = byte_at(html, at)
         form, name, all_names, kind, attributes = CLOSING if first == SLASH else OPENING, 0, 0, VOID, 0
         if raw and form != CLOSING:
+            if raw == SCRIPT and _starts_comment(html, start):
+                comment_start, comment_end = start, comment_end if start < comment_end else _comment_end(html, start)
+            elif (
+                start < comment_end
+                and comment_start > tags[count - 1, START]
+                and _name_at(html[: at + 7], at)[0] == raw
+            ):
+                inner_script_until = comment_end
             continue
         if 97 <= byte_at(html, at + form) | 32 <= 122:
-            name, at = _name_at(html, at + form)
-            if raw and name != raw:
+            name, at = _name_at(html[: at + 12] if raw else html, at + form)
+            if raw and (name != raw or start < inner_script_until):
+                at, inner_script_until = start + 1, inner_script_until if name != raw else 0
                 continue
-            slot = name % SLOTS
-            while table[slot, 0] and table[slot, 0] != name:
-                slot = (slot + 1) % SLOTS
-            kind, all_names, between = table[slot, 1], name, True
+            kind, all_names, between = look_up(kinds, name, UNKNOWN), name, True
             while at < size and byte_at(html, at) != GREATER:
                 letter, at = byte_at(html, at), at + 1
                 if letter == EQUALS and attributes:
-                    while at < size and byte_at(html, at) <= SPACE:
-                        at += 1
+                    at = _after_spaces(html, at, size)
                     quote = byte_at(html, at) if at < size else 0
                     if quote == QUOTE or quote == APOSTROPHE:  # noqa: SIM109
                         at = _find(html, quote, at + 1) + 1
@@ -144,17 +217,11 @@ def _scan_tags(html: Bytes, table: Ints, tags: Ints) -> int:
             if kind == FOREIGN and form != SELF_CLOSING:
                 foreign = max(0, foreign + (1 if form == OPENING else -1))
             # Inside SVG, a title or a style holds ordinary tags.
-            raw = name if kind == RAW and form != CLOSING and not foreign else 0
+            raw = name if kind == RAW and (form == OPENING if as_meant else form != CLOSING and not foreign) else 0
         elif raw or not (first == BANG or first == QUERY or first == SLASH):  # noqa: SIM109
             continue
         else:
-            comment = first == BANG and start + 3 < size and html[at + 1] == DASH and html[at + 2] == DASH
-            form, at = OPENING, _find(html, GREATER, at)
-            while comment and at < size:
-                last = at - 1 - (html[at - 1] == BANG)
-                if html[last] == DASH and html[last - 1] == DASH:
-                    break
-                at = _find(html, GREATER, at + 1)
+            form, at = OPENING, _comment_end(html, at) if _starts_comment(html, start) else _find(html, GREATER, at)
         at = min(at + 1, size)
         tags[count, NAME], tags[count, KIND], tags[count, FORM] = name, kind, form
         tags[count, ATTRIBUTES], tags[count, START], tags[count, END] = attributes, start, at

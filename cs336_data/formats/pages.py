@@ -58,6 +58,8 @@ class Page(NamedTuple):
     """A JSON object of a row's other fields."""
     problem: str = ""
     """Why there is no text: `too_large`, `http_status`, `not_html`, or another of the input step's reasons."""
+    places: bytes = b""
+    """Of a page that was read from HTML: for each line, where the markup puts it."""
 
 
 def valid_utf8(text: bytes) -> bytes:

@@ -140,8 +140,7 @@ def _html_page(chunks: Iterator[bytes], options: ReadOptions, damage: Damage) ->
     damage.raise_if_any()
     if len(data) > MAX_PAGE_BYTES:
         return Page(0, "", b"", problem="too_large")
-    text, problem = html_text(data, options)
-    return Page(0, "", text, problem=problem)
+    return html_text(data, options)
 
 
 def _parquet_pages(file: BinaryIO, chunks: Iterator[bytes], options: ReadOptions, damage: Damage) -> Iterator[Page]:

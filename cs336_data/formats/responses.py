@@ -2,9 +2,9 @@
 
 import re
 
-from cs336_data.extract import decode_html, page_text
+from cs336_data.extract import PageText, as_utf8, page_text
 from cs336_data.formats.codings import decoded
-from cs336_data.formats.pages import MAX_PAGE_BYTES, ReadOptions
+from cs336_data.formats.pages import MAX_PAGE_BYTES, Page, ReadOptions
 
 HTML_TYPES = ("text/html", "application/xhtml+xml")
 HTML_START = re.compile(
@@ -33,45 +33,56 @@ def fields_of(head: bytes) -> dict[str, str]:
     return dict(_fields(head))
 
 
-def response_text(response: bytes, options: ReadOptions) -> tuple[bytes, str]:
-    """The text and "", or no text and the reason."""
+def response_text(response: bytes, options: ReadOptions) -> Page:
+    """A page without number or address."""
     at = 0
     while status := STATUS.match(response, at):
         if not status[1].startswith(b"1") and status[1] not in (b"200", b"203"):
-            return b"", "http_status"
+            return without_text("http_status")
         if not (blank_line := BLANK_LINE.search(response, status.end(), MAX_HEADER_BYTES)):
-            return b"", "undecodable"
+            return without_text("undecodable")
         at = blank_line.end()
         if not status[1].startswith(b"1"):  # A 1xx status is interim: the real one follows.
             return _body_text(response[at:], _fields(response[status.end() : blank_line.start()]), options)
     # HTTP/0.9 has no header, and some archives store none.
-    return html_text(response, options) if looks_like_html(response) else (b"", "http_status" if at else "undecodable")
+    return (
+        html_text(response, options)
+        if looks_like_html(response)
+        else without_text("http_status" if at else "undecodable")
+    )
 
 
-def _body_text(stored: bytes, fields: list[tuple[str, str]], options: ReadOptions) -> tuple[bytes, str]:
+def _body_text(stored: bytes, fields: list[tuple[str, str]], options: ReadOptions) -> Page:
     content_type = dict(fields).get("content-type", "")
     if content_type and not (_is_html_type(content_type) or _is_wanted_text(content_type, options)):
-        return b"", "not_html"
+        return without_text("not_html")
     declared = " ".join(value for name, value in fields if name in ("content-encoding", "transfer-encoding"))
     body = decoded(stored, re.findall(r"\w+", declared.lower()))
     if body is None:
-        return b"", "undecodable"
-    return (b"", "too_large") if len(body) > MAX_PAGE_BYTES else html_text(body, options, content_type=content_type)
+        return without_text("undecodable")
+    return (
+        without_text("too_large") if len(body) > MAX_PAGE_BYTES else html_text(body, options, content_type=content_type)
+    )
 
 
-def html_text(html: bytes, options: ReadOptions, *, content_type: str = "text/html") -> tuple[bytes, str]:
-    """The text and "", or no text and the reason."""
-    text: str | None
+def html_text(html: bytes, options: ReadOptions, *, content_type: str = "text/html") -> Page:
+    """A page without number or address."""
+    found: PageText | None
     if _is_wanted_text(content_type, options):
-        text = decode_html(html, content_type).strip()
+        found = PageText(as_utf8(html, content_type).strip())
     elif not (_is_html_type(content_type) if content_type else looks_like_html(html)) or BINARY_START.match(html):
-        return b"", "not_html"
+        return without_text("not_html")
     else:
-        text = page_text(html, main_content=options.main_content, content_type=content_type)
-    if text is None:
-        return b"", "html_too_complex"
-    encoded = text.encode(errors="replace")
-    return (b"", "too_large") if len(encoded) > MAX_PAGE_BYTES else (encoded, "")
+        found = page_text(html, main_content=options.main_content, content_type=content_type)
+    if found is None:
+        return without_text("html_too_complex")
+    return (
+        without_text("too_large") if len(found.text) > MAX_PAGE_BYTES else Page(0, "", found.text, places=found.places)
+    )
+
+
+def without_text(problem: str) -> Page:
+    return Page(0, "", b"", problem=problem)
 
 
 def _is_html_type(content_type: str) -> bool:

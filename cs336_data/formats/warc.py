@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 import mmh3
 
 from cs336_data.formats.pages import DEFAULT_OPTIONS, MAX_PAGE_BYTES, Damage, Page, ReadOptions, valid_utf8
-from cs336_data.formats.responses import MAX_HEADER_BYTES, fields_of, html_text, response_text
+from cs336_data.formats.responses import MAX_HEADER_BYTES, fields_of, html_text, response_text, without_text
 from cs336_data.formats.streams import Buffer
 
 START = b"WARC/"
@@ -149,12 +149,12 @@ def page_of(record: Record, options: ReadOptions = DEFAULT_OPTIONS, *, number: i
     if kind != "conversion" and (kind not in ("response", "resource") or url.startswith(("dns:", "metadata:"))):
         return None
     if body is None:
-        text, problem = b"", "too_large"
+        page = without_text("too_large")
     elif kind == "response":
-        text, problem = response_text(body, options)
+        page = response_text(body, options)
     else:
-        text, problem = html_text(body, options, content_type=record.headers.get("content-type", ""))
-    return Page(number, url, text, languages, "", problem)
+        page = html_text(body, options, content_type=record.headers.get("content-type", ""))
+    return page._replace(record=number, url=url, languages=languages)
 
 
 def warc_pages(chunks: Iterator[bytes], options: ReadOptions, damage: Damage) -> Iterator[Page]:

@@ -46,5 +46,6 @@ class Batch:
         for problem in sorted(set(problems) - {""}):
             verdicts.remove(np.flatnonzero(problems == problem), INPUT, problem)
         languages = np.array([page.languages for page in self.pages], object)
-        pages = Pages(self.texts, self.urls, languages, self.metadata)
+        places = [page.places for page in self.pages]
+        pages = Pages(self.texts, self.urls, languages, self.metadata, places=Texts.of(places) if any(places) else None)
         return sift(pages, steps, verdicts=verdicts, measure_all=measure_all)

@@ -34,7 +34,7 @@ class MainText(PageStep):
     """Drop a page with placeholder text in its main text, which marks a site that was never filled in."""
 
     def measure(self, pages: Pages) -> Measured:
-        texts = boilerplate.main_texts(pages.texts, threshold=self.threshold, model=self._path())
+        texts = boilerplate.main_texts(pages.texts, threshold=self.threshold, model=self._path(), places=pages.places)
         return Measured({"lorem_ipsum": c4.phrases_in(texts) & c4.LOREM_IPSUM != 0}, texts)
 
     def pinned(self) -> Self:

@@ -32,6 +32,8 @@ class Pages:
     """The text as it was read, once a step has rewritten it."""
     identified: Strings | None = None
     """Each page's language in this run, such as `de`, once that is known."""
+    places: Texts | None = None
+    """If any page was read from HTML: a byte for each line as it was read, which says where the markup puts it."""
 
     @classmethod
     def of(cls, texts: Texts) -> Self:
@@ -46,7 +48,9 @@ class Pages:
         raw = None if self.raw is None else self.raw.take(which)
         identified = None if self.identified is None else self.identified[which]
         known = self.urls[which], self.languages[which], self.metadata[which]
-        return Pages(self.texts.take(which), *known, raw, identified)
+        return Pages(
+            self.texts.take(which), *known, raw, identified, None if self.places is None else self.places.take(which)
+        )
 
     def language(self) -> Strings:
         """As `identified`, or else as far as the bundled model can tell."""
