@@ -110,6 +110,8 @@ def test_a_spoilt_audit_is_not_overwritten(demo_run, tmp_path):
 def test_gopher_is_judged_as_the_adapter_judges_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     texts = [article(0), "Red kites soar high. " * 30, f"{article(1)}\n" + "12 34 56\n" * 200, article(2)[:150]]
+    # A run's looser step keeps these two.
+    texts += ["The kite flew in 1999 and with 12 " * 20, "The kite rose...\nIt went with the wind.\n" * 20]
     pages = write_jsonl(tmp_path / "pages.jsonl", numbered(texts))
     folder = run(
         pages, tmp_path / "run", overrides={"language.enabled": False, "main_text.enabled": False}, workers=1
@@ -119,7 +121,7 @@ def test_gopher_is_judged_as_the_adapter_judges_it(tmp_path, monkeypatch):
         file = as_json("audit", *arguments, "--filter", "gopher", keys="")["file"]
         return {page["text"]: page["kept"] for page in json.loads(Path(file).read_text())["pages"]}
 
-    expected = dict(zip(texts, [True, True, False, False], strict=True))
+    expected = dict(zip(texts, [True, True, False, False, False, False], strict=True))
     assert verdicts(pages) == expected == {text: passes_gopher(text) for text in texts}
     assert verdicts(folder).items() <= expected.items() and verdicts(folder)[texts[1]]
     assert not verdicts(pages, "--recipe", "default")[texts[1]]  # It has no stop words.

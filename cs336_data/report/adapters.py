@@ -1,6 +1,7 @@
 """The verdicts of the assignment's adapters, which its questions are about. A run's steps do more."""
 
-from cs336_data.gopher import WordSplitter
+from cs336_data.core.settings import Share
+from cs336_data.gopher import MAX_ELLIPSIS_LINES, MIN_LETTER_WORDS, WordSplitter
 from cs336_data.steps.base.page import Rule
 from cs336_data.steps.gopher import Gopher
 from cs336_data.toxicity import classify_nsfw, classify_toxic_speech
@@ -13,6 +14,8 @@ class FourRules(Gopher):
     """`passes_gopher` as a step, so that it gives its reasons."""
 
     words: WordSplitter = "whitespace"
+    max_ellipsis_lines: Share = MAX_ELLIPSIS_LINES
+    min_letter_words: Share = MIN_LETTER_WORDS
 
     def english_only(self) -> tuple[str, ...]:
         return ()
