@@ -24,6 +24,7 @@ REFUSES = _any_of(
 
 ASSENT = r"(?:sure(?: thing)?|certainly|of course|okay|ok|absolutely|alright|no problem)"
 GLAD = r"I(?:'d| would|'m| am|'ll| will)(?: be)? (?:happy|glad|delighted) to [^.!:\n]{1,100}[.!]"
+CAN_DO = r"I can (?:do|help(?: you)? with) that[.!]"
 HERE_IS = r"(?:here(?:'s| is| are)|below is|the following is|I(?:'ve| have) (?:rewritten|rephrased|written))"
 HERE_IS_THE_WORK = rf"{HERE_IS}[^\n:.!?]{{0,80}}?\b{WORK}\b"
 LEAD_IN = _any_of(
@@ -31,14 +32,16 @@ LEAD_IN = _any_of(
     rf"{HERE_IS_THE_WORK}[^\n:.!?]{{0,300}}(?::|[.!]?\"?(?=[*_ ]*(?:\n|\Z)))",
     rf"{HERE_IS_THE_WORK}(?: for you| you asked for)?[.!]",
     rf"(?:the )?(?:rewritten|rephrased|revised) {WORK}(?: is)?(?::|(?=[*_ ]*\n))",
-    r"here (?:it is|you go|you are)[:!]|story:",
+    r"here (?:it is|you go|you are)[:!]|here(?:'s| is) one(?: for you)?:|story:",
     r"(?<=[.!])(?= *\n)",  # Assent alone counts only as a whole line: a text may begin "Of course, most people..."
-    before=rf"[*_# ]*(?:{ASSENT}[,.!])?(?:\s*{GLAD})?\s*",
+    before=rf"[*_# ]*(?:{ASSENT}[,.!](?: {CAN_DO})?)?(?:\s*{GLAD})?\s*",
     after=r"(?:[*_]+(?=\s))?",
 )
 SIGN_OFF = _any_of(
     rf"(?:I )?hope (?:you (?:enjoy|like)\w* (?:it|(?:this|the) (?:\w+ )?{WORK})|th(?:is|at) (?:helps|(?:\w+ )?{WORK}))",
     r"(?:please )?let me know if you(?:'d| would| need| want| have)|would you like me to",
+    rf"would you like (?:another|a different|a longer|a shorter) (?:one|{WORK})\?",
+    r"feel free to (?:ask|let me know) if you",
     rf"word count:|note: (?:I(?:'ve| have)? |this {WORK})",
     before=r"\n[ *_(]*",
     after=r"[^\n]*\Z",
