@@ -1,9 +1,9 @@
-"""Time `why`, `report`, `look` and `diff` on a large ledger.
+"""Time the commands that read a run, on RUN and on a large ledger.
 
     python benchmarks/ledger_queries.py RUN SCRATCH [--rows 10000000]
 
 The large run is synthetic. Each of its shards has a WET file's number of pages and repeats RUN's ledger rows under new
-ids, URLs and domains. It has a sample and documents to match, but no train.bin and no inputs.
+ids, URLs and domains. It has the other tables to match, but no train.bin and no inputs.
 """
 
 import argparse
@@ -12,8 +12,9 @@ import shutil
 from pathlib import Path
 
 import pyarrow.parquet as pq
-from measure import CS336_DATA, measure, print_table
+from measure import CS336_DATA, Cost, measure, print_table
 
+from cs336_data.formats.runs import TABLES
 from cs336_data.pipeline.folder import count_files
 from cs336_data.pipeline.ledger import connect, count_steps
 
@@ -24,12 +25,13 @@ LARGE_SITE = "large.example"
 
 def enlarge(run: Path, large: Path, rows: int) -> None:
     summary = json.loads((run / "summary.json").read_bytes())
-    for table in ("ledger", "sample", "documents"):
+    for table in TABLES:
         (large / table).mkdir(parents=True)
     shutil.copy(run / "recipe.toml", large)
-    repeats, tokens = -(-PAGES_A_SHARD // summary["documents_in"]), summary["tokens"]
+    pages, tokens = summary["documents_in"], summary["tokens"]
+    repeats = -(-PAGES_A_SHARD // pages)
     with connect(run) as database:
-        for table in ("ledger", "sample", "documents"):
+        for table in TABLES:
             database.execute(f"CREATE TABLE small_{table} AS FROM {table}")
         for shard, start in enumerate(range(0, rows, PAGES_A_SHARD)):
             # One page in 50 is of a single site. The others spread over two million domains.
@@ -50,6 +52,8 @@ def enlarge(run: Path, large: Path, rows: int) -> None:
                         sign(weight) * {PAGES_A_SHARD / 200} AS weight)
                     FROM small_sample s JOIN shard ON s.id = small_id AND repeat = 0
                     ORDER BY hash(shard.id) LIMIT {SAMPLE_ROWS}""",
+                "removed": """SELECT r.* REPLACE (shard.id AS id)
+                    FROM small_removed r JOIN shard ON r.id = small_id AND repeat = 0""",
                 # Only the sampled pages, whose text the report reads, have more than a few words.
                 "documents": """SELECT shard.id, shard.url, d.metadata,
                         if(shard.id IN (SELECT id FROM drawn WHERE text IS NOT NULL), d.text, left(d.text, 40)) AS text
@@ -62,7 +66,30 @@ def enlarge(run: Path, large: Path, rows: int) -> None:
                 options = {"compression": "zstd", "use_dictionary": labels, "write_statistics": ["id"]}
                 pq.write_table(data, large / table / f"{shard:06}.parquet", **options)
     summary |= count_steps(large, [step["name"] for step in summary["steps"]]) | {"files": count_files(large)}
+    for row in ((summary["selection"] or {}).get("copies") or {}).get("table", ()):
+        row["pages"] = row["pages"] * rows // pages
     (large / "summary.json").write_text(json.dumps(summary))
+
+
+def costs_on(run: Path, scratch: Path) -> dict[str, Cost]:
+    with connect(run) as database:
+
+        def first(column: str, condition: str) -> str:
+            return str(database.execute(f"SELECT {column} FROM ledger WHERE {condition} LIMIT 1").fetchall()[0][0])
+
+        largest_site = "(SELECT mode(domain) FROM ledger)"
+        commands = {
+            "why, a kept page": ["why", run, first("url", "step IS NULL")],
+            "why, a near-duplicate": ["why", run, first("url", "reason = 'threshold'")],
+            "why, on the largest site": ["why", run, first("url", f"domain = {largest_site}")],
+            "why --token": ["why", run, "--token", first("offsets[1] + 1", "step IS NULL")],
+            "look": ["look", run, "--step", "gopher"],
+            "diff": ["diff", run, run],
+            "report": ["report", run],
+            "audit, to the first page": ["audit", run, "--filter", "gopher"],
+            "submission": ["submission", run, "--out", scratch / "submission"],
+        }
+    return {name: measure([*CS336_DATA, *command]) for name, command in commands.items()}
 
 
 def main() -> None:
@@ -76,26 +103,15 @@ def main() -> None:
         shutil.rmtree(large, ignore_errors=True)
         enlarge(arguments.run, large, arguments.rows)
 
-    with connect(large) as database:
-
-        def first(column: str, condition: str) -> str:
-            return str(database.execute(f"SELECT {column} FROM ledger WHERE {condition} LIMIT 1").fetchall()[0][0])
-
-        commands = {
-            "why, a kept page": ["why", large, first("url", "step IS NULL")],
-            "why, a near-duplicate": ["why", large, first("url", "reason = 'threshold'")],
-            "why, on a site with 2% of the pages": ["why", large, first("url", f"domain = '{LARGE_SITE}'")],
-            "why --token": ["why", large, "--token", first("offsets[1] + 1", "step IS NULL")],
-            "look": ["look", large, "--step", "gopher"],
-            "diff": ["diff", large, large],
-            "report": ["report", large],
-        }
-    costs = {name: measure([*CS336_DATA, *command]) for name, command in commands.items()}
+    small, costs = costs_on(arguments.run, arguments.scratch), costs_on(large, arguments.scratch)
     print_table(
-        ["command", "seconds", "CPU seconds", "peak MB"],
-        [(name, cost.wall_seconds, cost.cpu_seconds, cost.largest_process_bytes >> 20) for name, cost in costs.items()],
+        ["CPU seconds", "RUN", f"{arguments.rows:,} rows", "their peak MB"],
+        [
+            (name, small[name].cpu_seconds, cost.cpu_seconds, cost.largest_process_bytes >> 20)
+            for name, cost in costs.items()
+        ],
     )
-    print(f"{arguments.rows:,} rows; report.html has {(large / 'report.html').stat().st_size / 1e6:.2f} MB")
+    print(f"The large run's report.html has {(large / 'report.html').stat().st_size / 1e6:.2f} MB")
 
 
 if __name__ == "__main__":
