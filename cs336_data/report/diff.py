@@ -1,6 +1,8 @@
 """How two runs differ: in settings, in counts, and page by page."""
 
-from cs336_data.pipeline.recipe_files import flatten
+from collections.abc import Iterator
+from typing import Any
+
 from cs336_data.report.results import UNIFORM, Location, Results, Row, finite, open_run
 
 TOTALS = ("documents_in", "documents_out", "tokens", "lines_removed")
@@ -10,20 +12,25 @@ def diff_runs(first: Location, second: Location, *, examples: int = 3, seed: int
     """Each pair of values is the first run's and then the second's."""
     with open_run(first) as one, open_run(second) as other:
         runs = one, other
-        settings = [flatten(each.recipe) for each in runs]
         removed = [{step["name"]: step["removed"] for step in each.summary["steps"]} for each in runs]
         inputs = [{source["fingerprint"]: source["location"] for source in each.summary["inputs"]} for each in runs]
         return {
-            "settings": {
-                key: [finite(each.get(key)) for each in settings]
-                for key in settings[0] | settings[1]
-                if settings[0].get(key) != settings[1].get(key)
-            },
+            "settings": dict(_differences(one.recipe, other.recipe)),
             "inputs_only_in": [[a[key] for key in a if key not in b] for a, b in (inputs, inputs[::-1])],
             "totals": {name: [each.summary[name] for each in runs] for name in TOTALS},
             "removed": {name: [each.get(name) for each in removed] for name in removed[0] | removed[1]},
             "changes": _changes(one, other, not inputs[0].keys().isdisjoint(inputs[1]), examples, seed),
         }
+
+
+def _differences(one: Any, other: Any, key: str = "") -> Iterator[tuple[str, list[Any]]]:
+    """By dotted key, the two values of each setting that differs."""
+    tables = [each if isinstance(each, dict) else {} for each in (one, other)]
+    for name in tables[0] | tables[1]:
+        yield from _differences(tables[0].get(name), tables[1].get(name), f"{key}.{name}" if key else name)
+    values = [None if isinstance(each, dict) else each for each in (one, other)]
+    if values[0] != values[1]:
+        yield key, list(map(finite, values))
 
 
 def _changes(one: Results, other: Results, share_files: bool, examples: int, seed: int) -> list[Row]:

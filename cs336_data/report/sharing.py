@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cs336_data.credentials import mask_credentials
-from cs336_data.pipeline.removed import QUOTED
+from cs336_data.pipeline.removed import QUOTED, SHAREABLE
 from cs336_data.report.excerpts import SKIPPED, pieces_of, shortened
 from cs336_data.report.redaction import redacted
 from cs336_data.report.results import Row
@@ -62,8 +62,8 @@ def _without_numbers(text: str) -> str:
 
 
 def _shareable(fate: Row, versions: Versions) -> Versions:
-    if versions.without_quotes is not None:
-        return Versions(versions.without_quotes)
+    if (without_quotes := (versions.stored or {}).get(SHAREABLE)) is not None:
+        return Versions(without_quotes)
     # The run screened only the texts that it kept.
     return Versions(QUOTED) if fate.get("step") == Decontaminate.name else versions
 

@@ -9,10 +9,6 @@ from itertools import takewhile
 from cs336_data.core.errors import DataError
 from cs336_data.core.places import is_url
 from cs336_data.formats import Page, ReadOptions, read_pages
-from cs336_data.pipeline.batches import Batch
-from cs336_data.pipeline.migration import built_in_step
-from cs336_data.pipeline.removed import SHAREABLE
-from cs336_data.pipeline.sample import LONGEST_TEXT
 from cs336_data.report.results import Results, Row
 from cs336_data.steps.base.step import CUT_BYTES, INPUT
 
@@ -28,28 +24,30 @@ class Versions:
     """As in train.bin."""
     languages: str = ""
     sampled: Row | None = None
-    without_quotes: str | None = None
-    """Of a page that quotes protected text: what may be shown to others."""
+    stored: Row | None = None
+    """The row of `sample` or `removed` that the texts came from."""
 
 
 def versions_of(results: Results, rows: Sequence[Row], *, read_inputs: bool = True) -> dict[int, Versions]:
     """The texts of some ledger rows, by id."""
     found = {row["id"]: Versions() for row in rows}
     for each in results.samples(found, "*").values():
-        found[each["id"]] = Versions(each["text"], each["cleaned"], None, each["languages"], each, each.get(SHAREABLE))
+        found[each["id"]] = Versions(each["text"], each["cleaned"], None, each["languages"], each, each)
 
     for each in results.removed(row["id"] for row in rows if row["step"] in results.corpus_steps).values():
         versions = found[each["id"]]
-        versions.raw, versions.cleaned, versions.without_quotes = each["text"], each["cleaned"], each.get(SHAREABLE)
+        versions.raw, versions.cleaned, versions.stored = each["text"], each["cleaned"], each
 
     for each in results.documents(row["id"] for row in rows if row["step"] is None).values():
         found[each["id"]].final = each["text"]
 
     by_source: dict[str, dict[int, Row]] = defaultdict(dict)
     for row in rows:
-        if read_inputs and not _is_whole(found[row["id"]].raw) and not is_url(row["source"]):
+        if read_inputs and not _is_whole(found[row["id"]].raw, row) and not is_url(row["source"]):
             by_source[row["source"]][row["record"]] = row
     for source, wanted in by_source.items():
+        from cs336_data.pipeline.batches import Batch  # Only now, as it loads the kernels.
+
         for page in _pages_at(source, wanted, ReadOptions(**results.recipe[INPUT])):
             if int(Batch([page]).hashes[0]) == wanted[page.record]["hash"]:
                 versions = found[wanted[page.record]["id"]]
@@ -66,6 +64,9 @@ def versions_of(results: Results, rows: Sequence[Row], *, read_inputs: bool = Tr
 
 def _cleaned(results: Results, page: Page) -> str | None:
     """None if a user's step rewrote pages: reading a run never runs its code."""
+    from cs336_data.pipeline.batches import Batch
+    from cs336_data.pipeline.migration import built_in_step
+
     declared, rewriters = results.declared, {}
     for name in results.steps:
         if declared[name].get("rewrites") and declared[name]["key"] == name:
@@ -75,8 +76,8 @@ def _cleaned(results: Results, page: Page) -> str | None:
     return Batch([page]).sift(rewriters, measure_all=True).texts.strings()[0]
 
 
-def _is_whole(text: str | None) -> bool:
-    return text is not None and len(text) < LONGEST_TEXT
+def _is_whole(text: str | None, row: Row) -> bool:
+    return text is not None and len(text.encode()) >= row["bytes"]
 
 
 def _pages_at(source: str, records: Collection[int], options: ReadOptions) -> Iterator[Page]:

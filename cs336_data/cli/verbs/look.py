@@ -111,9 +111,15 @@ def _tokens(source: str, count: int, seed: int | None, full: bool, quiet: bool, 
 def _records(
     source: str, count: int, seed: int | None, full: bool, quiet: bool, given: dict[str, Any]
 ) -> dict[str, Any]:
-    from cs336_data.pipeline.recipe_files import load_recipe
+    from cs336_data.formats import ReadOptions
     from cs336_data.report.browsing import browse
     from cs336_data.urls import domain_of
+
+    options = ReadOptions()
+    if given["overrides"]:
+        from cs336_data.pipeline.recipe_files import load_recipe  # It loads every step.
+
+        options = load_recipe("default", given["overrides"]).input
 
     def matches(url: str) -> bool:
         return (given["url"] or "") in url and (not given["domain"] or domain_of(url) == domain_of(given["domain"]))
@@ -121,7 +127,7 @@ def _records(
     result = browse(
         source,
         count,
-        options=load_recipe("default", given["overrides"]).input,
+        options=options,
         start=given["record"] or 0,
         seed=seed,
         matches=matches,
@@ -147,12 +153,16 @@ def _records(
 
 
 def _print_side_by_side(ours: str, theirs: str) -> None:
-    import textwrap
     from itertools import zip_longest
     from shutil import get_terminal_size
 
+    from rich.console import Console
+    from rich.text import Text
+
     width = max(get_terminal_size().columns // 2 - 4, 20)
-    columns = ([part for line in text.split("\n") for part in textwrap.wrap(line, width)] for text in (ours, theirs))
+    # Rich counts a Chinese character as two columns, as a terminal does.
+    wrapped = (Text(plain(text)).wrap(Console(), width) for text in (ours, theirs))
+    columns = ([line.plain for line in lines if line.plain.strip()] for lines in wrapped)
     print_table(["our extraction", "WET"], zip_longest(*columns, fillvalue=""))
 
 
