@@ -27,7 +27,7 @@ def test_each_step_and_reason_is_explained_and_has_pages_to_read(selected_run, v
         row = page.text_content(f"[data-step={step['name']}]")
         assert summary["declarations"][step["name"]]["about"].replace("`", "") in row and "{" not in row
     reasons = page.locator("#funnel .reasons span").all_text_contents()
-    assert {"Words in the page: below 50 min_words", "It is at least 80% similar to another page threshold"} < {
+    assert {"Words in the page: below 50 (min_words)", "It is at least 80% similar to another page (threshold)"} < {
         *reasons
     }
     shown = text_of_every_tab(page)

@@ -146,3 +146,9 @@ def test_diff_knows_the_same_pages_in_other_files(tmp_path):
 @pytest.mark.parametrize("arguments", [[], ["x", "--token", 1], ["x", "--set", "seed=1"], [" "]])
 def test_unclear_requests_are_refused(demo_run, arguments):
     assert "Error" in command("why", demo_run.folder, *arguments, status=2).stderr
+
+
+def test_measurements_of_zero_are_shown_only_if_they_break_a_rule():
+    printed = command("why", "--text", "Red kites soar high. " * 30).stdout
+    assert "breaks gopher.min_stop_words" in printed and "gopher_words" in printed
+    assert "gopher_hash_signs" not in printed and "more measurements are 0" in printed

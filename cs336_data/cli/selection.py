@@ -26,9 +26,11 @@ def print_selection(summary: dict[str, Any]) -> None:
         )
     if quotes := selection.get("decontamination"):
         say(
-            f"Decontamination removed {quotes['pages_removed']:,} pages ({quotes['tokens_removed']:,} tokens), "
-            f"{quotes['pages_removed_by_short']:,} of them for a document of under {quotes['run_words']} words."
+            f"Decontamination removed {quotes['pages_removed']:,} pages ({quotes['tokens_removed']:,} tokens) "
+            "for quoting the target or an excluded text."
         )
+        if short := quotes["pages_removed_by_short"]:
+            say(f"Of those, {short:,} quote an item of under {quotes['run_words']} words, which may be chance.")
         if ignored := quotes["ignored_documents"]:
             say(f"{ignored:,} of the {quotes['documents']:,} protected items were too short to look for.")
     for name, model in selection.get("models", {}).items():
@@ -43,6 +45,6 @@ def print_selection(summary: dict[str, Any]) -> None:
         )
     if (copies := selection.get("copies")) and copies["most_views"]:
         say(
-            f"A page has up to {copies['table'][-1]['copies']:,} copies. Drawing {copies['budget']:,} tokens, "
-            f"the trainer can expect to see one {copies['most_views']:.2g} times at most."
+            f"A page has up to {copies['table'][-1]['copies']:,} copies. The trainer draws {copies['budget']:,} tokens "
+            f"at random from train.bin, so expect it to see a page {copies['most_views']:.2g} times at most."
         )

@@ -1,5 +1,6 @@
 """The closing table of a run."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from rich.filesize import decimal
 
 from cs336_data.cli.output import print_json, print_table, say, warn
 from cs336_data.cli.selection import print_selection
+from cs336_data.core.pins import name_of
 
 DAMAGED = 3
 MOST_LANGUAGES = 8
@@ -18,11 +20,10 @@ def finish(folder: Path, summary: dict[str, Any], *, as_json: bool = False) -> N
     if as_json:
         print_json(summary)
     else:
-        _print_steps(summary)
+        _print_steps(folder, summary)
         _print_stood_aside(summary)
         print_selection(summary)
-        for setting, pin in summary["models"].items():
-            say(f"{setting}: {pin[:-52]}")
+        _print_models(summary["models"])
         say(f"{summary['tokens']:,} tokens of {summary['documents_out']:,} documents are in {folder / 'train.bin'}")
         say(f"The report is {folder / 'report.html'}")
     for warning in summary["warnings"]:
@@ -31,6 +32,12 @@ def finish(folder: Path, summary: dict[str, Any], *, as_json: bool = False) -> N
         warn(f"damaged input {damage['file']}: {damage['cause']}")
     if summary["damaged"]:
         sys.exit(DAMAGED)
+
+
+def _print_models(pins: dict[str, str]) -> None:
+    """Those that do not ship with the package. summary.json has all, with their hashes."""
+    if named := [f"{setting}={name}" for setting, pin in pins.items() if (name := name_of(pin)) != "bundled"]:
+        say(f"It used {', '.join(named)}{', and otherwise the bundled models' if len(named) < len(pins) else ''}.")
 
 
 def _print_stood_aside(summary: dict[str, Any]) -> None:
@@ -44,7 +51,7 @@ def _print_stood_aside(summary: dict[str, Any]) -> None:
         print_table(["step", "suits only English", ">pages spared", "in"], rows)
 
 
-def _print_steps(summary: dict[str, Any]) -> None:
+def _print_steps(folder: Path, summary: dict[str, Any]) -> None:
     steps, cuts = summary.get("verdicts", summary["steps"]), summary["cut_bytes"]
     left, discards = summary["documents_in"], max(sum(step["removed"] for step in steps), 1)
     rows = [("read", left, "", "", "", "")]
@@ -55,3 +62,5 @@ def _print_steps(summary: dict[str, Any]) -> None:
     print_table(["step", ">kept", ">removed", ">of all discards", ">cut from kept", "commonest reason"], rows)
     if "verdicts" in summary:
         say("Those are the verdicts that the ledger records. This run removed nothing.")
+    elif (worst := max(steps, key=lambda step: step["removed"]))["removed"]:
+        say(f"To read what a step removed, and why: cs336-data look {shlex.quote(str(folder))} --step {worst['name']}")

@@ -156,7 +156,8 @@ def _row(audit: Row, page: Row, shared: Row) -> Row:
             label, wanted, score = (
                 page["measurements"][Language.column(each)] for each in ("label", "wanted", "score")
             )
-            row["filter_says"] = f"{label}, and {'keeps' if page['kept'] else 'drops'} it ({wanted} {score:.2f})"
+            row["filter_says"] = f"“{label}”, and {'keeps' if page['kept'] else 'drops'} it ({wanted} {score:.2f})"
+            row["you_say"] = f"“{answer['language']}”"
             row["agrees"] &= label == answer["language"]
     return row
 

@@ -122,7 +122,7 @@ def check(declared: Declared, rule: Row, row: Row) -> Row | None:
     cause = f"{_name_of(rule)} = {number(value)}, {bound}"
     result["loosened"] = f"{key}={_rounded(value, ROUND_FLOOR if under else ROUND_CEILING)}"
     if rule["only_if"] and (label := row.get(f"{rule['step']}_label")) not in (None, rule["only_if"][1]):
-        cause = f"it reads as {label}; {rule['only_if'][1]} {cause}"
+        cause = f"its language is “{label}”; {rule['only_if'][1]} {cause}"
         if confidence := row.get(f"{rule['step']}_confidence"):
             key, value = f"{key.rpartition('.')[0]}.{label}", confidence
     if lead := step.get("after_cutting"):

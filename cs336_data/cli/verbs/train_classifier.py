@@ -92,12 +92,12 @@ def command(
     else:
         result = trained.held_out
         say("Examples: " + ", ".join(f"{count:,} {name}" for name, count in trained.examples.items()))
-        for reason, count in trained.skipped.items():
-            say(f"Left out: {count:,} ({reason})")
+        if trained.skipped:
+            say("Left out: " + ", ".join(f"{count:,} ({reason})" for reason, count in trained.skipped.items()))
         say(f"Held out: {result.texts:,} texts, accuracy {result.accuracy:.3f}")
         say(f"For '{result.label}': AUC {result.auc:.3f}, F1 {result.f1:.3f}")
         print_table(
-            [">threshold", ">precision", ">recall", ">yield", ">yield of the other texts"],
+            [">threshold", ">precision", ">recall", ">keeps of all texts", ">keeps of the other labels"],
             (
                 [row.threshold, *("-" if x is None else f"{x:.1%}" for x in (row.precision, row.recall, row.kept))]
                 + [f"{row.others_kept:.1%}"]

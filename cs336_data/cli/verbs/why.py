@@ -136,16 +136,21 @@ def _print_measurements(fate: dict[str, Any]) -> None:
 
     for each in fate["stood_aside"]:
         say("  It reads as {language}, so {step} stood aside where it suits only English ({part}).".format_map(each))
-    rows = []
+    rows, zeros = [], 0
     for name, value in fate["measurements"].items():
         rules = [rule for rule in fate["rules"] if rule["measurement"] == name]
         bounds = [f"≥ {number(r['low'])}" if r["low"] is not None else f"≤ {number(r['high'])}" for r in rules]
         broken = [f"breaks {rule['setting']}" for rule in rules if not rule["passed"]]
+        if value == 0 and not broken:  # Half of a page's measurements, which would push the verdict off the screen.
+            zeros += 1
+            continue
         rows.append(
             (name, number(value), "no" if rules and isinstance(value, bool) else ", ".join(bounds), *broken[:1])
         )
     if rows:
         print_table(["measurement", ">value", "must be", ""], rows)
+    if zeros:
+        say(f"  {zeros} more measurements are 0 or no, and break no rule. --json has them all.")
 
 
 def _print_absent(run: Path, found: dict[str, Any]) -> None:

@@ -34,7 +34,7 @@ function header(data) {
 
 function funnelRow(data, step, alone) {
   const reasons = Object.entries(step.reasons).map(([reason, pages]) =>
-    el("li", el("b", whole(pages)), el("span", `${step.sentences[reason]} `, el("code", reason))));
+    el("li", el("b", whole(pages)), el("span", `${step.sentences[reason]} (`, el("code", reason), ")")));
   return el("li.step", { "data-step": step.name },
     el("div", el("h3", step.removed ? stepLink(step.name) : step.name), el("p.muted", step.about)),
     el("div", bar(["kept", step.kept / data.documents_in], ["alone", step.removed / data.documents_in]),
@@ -104,7 +104,7 @@ function duplicates(data) {
 
 function time(data) {
   const label = (stage) => [stage.name, el("small.muted",
-    `${brief(stage.seconds)} s on the clock, ${counted(stage.tasks, "task")}`, stage.reused > 0 && ` (${whole(stage.reused)} reused)`)];
+    `${brief(stage.busy_seconds ?? stage.seconds)} s on the clock, ${counted(stage.tasks, "task")}`, stage.reused > 0 && ` (${whole(stage.reused)} reused)`)];
   const entries = data.stages.map((stage) => [label(stage), stage.cpu_seconds]);
   const pins = Object.entries(data.models).map(([setting, pin]) => [setting, el("code", pin.replace(/(sha256:.{12}).*/, "$1"))]);
   return section("time", "Time", null,
