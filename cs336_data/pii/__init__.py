@@ -13,7 +13,7 @@ from cs336_data.core.kernels import Ints
 from cs336_data.pii import emails, ips, phones, places
 from cs336_data.pii.patterns import Match, compiled
 from cs336_data.pii.secrets import SECRET, secrets_in
-from cs336_data.text import Texts, offsets_of
+from cs336_data.text import Texts
 
 Kind = Literal["email", "ip", "phone", "secret", "login"]
 Span = tuple[int, int, Kind]
@@ -124,15 +124,15 @@ def mask(texts: Texts, *, replacements: Mapping[Kind, str] = SENTINELS, rules: R
     found = find(texts, kinds=replacements, rules=rules)
     if not found:
         return Masked(texts, counts, masked_bytes)
-    pieces: list[bytes | memoryview] = list(texts)
-    sizes = texts.sizes
+    rows = np.array(list(found))
+    changed = [
+        _replaced(text, spans, replacements) for text, spans in zip(texts.take(rows), found.values(), strict=True)
+    ]
     for row, spans in found.items():
-        pieces[row] = _replaced(pieces[row], spans, replacements)
-        sizes[row] = len(pieces[row])
-        for start, end, kind in spans:
+        for _, _, kind in spans:
             counts[kind][row] += 1
-            masked_bytes[row] += (end - start) * (kind in KINDS)
-    return Masked(Texts.packed(np.frombuffer(b"".join(pieces), np.uint8), offsets_of(sizes)), counts, masked_bytes)
+        masked_bytes[row] = sum(end - start for start, end, kind in spans if kind in KINDS)
+    return Masked(texts.replaced(rows, Texts.of(changed)), counts, masked_bytes)
 
 
 def _replaced(text: bytes | memoryview, spans: list[Span], replacements: Mapping[Kind, str]) -> bytes:

@@ -45,7 +45,8 @@ _CUES_IN_OTHER_SCRIPTS = tuple(
 _FILLERS = _words("us me on at no nr number is now today")
 _VERBS = _words("call called ring phone phoned text sms contact reach reached answering")
 _OWNERS = _words("contact my our his her office home work")
-LAST_WORDS_OF_CUES = _CUES | _FILLERS | _words("free or t f m p")
+_GAPS_IN_OTHER_SCRIPTS = tuple(gap.encode() for gap in "：\u00a0\ufe0f\u3000")
+LAST_WORDS_OF_CUES = {*_CUES, *_FILLERS, *_words("free or t f m p"), *_CUES_IN_OTHER_SCRIPTS, *_GAPS_IN_OTHER_SCRIPTS}
 _CUE_AFTER = r"\ ?[-(]?\ ? (?: office|fax|mobile|cell|phone|tel ) (?: \) | \ ?[,;.\n] | \Z )"
 _SECOND_NUMBER = r"\b(?: \w{0,4}phones?|tel|fax|call|hotline ) [\s.:]{0,3} [\d\ ().+-]{7,20} (?: [/,;] | \bor ) \ ? \Z"
 # Enough for ten digits in a row: a cue nearby, the end of a postal or email address, or Chinese, where this is usual.
@@ -73,7 +74,7 @@ _ROUND_FIGURES = rf"1 | (?!8\d\d\ ) {_FIGURE} \  {_FIGURE} \  {_FIGURE} \Z"
 _AMOUNT = r"\d{1,3} (?:[\ .]\d{3})* [\ .]000 \Z"
 
 _CONTEXT = 48
-_GAP_IN_OTHER_SCRIPTS = r"： | \xc2\xa0 | \xef\xb8\x8f | \xe3\x80\x80 | [\xe3-\xed][\x80-\xbf]{2} (?=[ft])"
+_GAP_IN_OTHER_SCRIPTS = b"|".join(_GAPS_IN_OTHER_SCRIPTS).decode() + r" | [\xe3-\xed][\x80-\xbf]{2} (?=[ft])"
 _AS_WORDS = bytes(byte if byte > 127 else ord(chr(byte).lower() if chr(byte).isalnum() else " ") for byte in range(256))
 
 

@@ -15,10 +15,10 @@ _LONGEST_GAP = 7
 _FIRST_BYTE = np.zeros(1, np.int64)
 _DOMAIN, _ESCAPED_PART = 32, 400  # Bytes beside the sign of a disguised address. An escaped letter takes six.
 _SHORTEST_KEY, _LONGEST_WORD = 8, 15
-# By its last two letters, whether a word may announce a phone number. Row 0 is for a word of one letter.
-_CUE_ENDINGS = np.zeros((32, 32), np.bool_)
+# By its last two bytes, whether a word may announce a phone number. Row 0 is for a word of one letter.
+_CUE_ENDINGS = np.zeros((256, 256), np.bool_)
 for _word in LAST_WORDS_OF_CUES:
-    _CUE_ENDINGS[_word[-2] & 31 if _word[-2:].isalpha() and _word[1:] else 0, _word[-1] & 31] = True
+    _CUE_ENDINGS[_word[-2] if _word[-1] > 0x7F or (_word[-2:].isalpha() and _word[1:]) else 0, _word[-1]] = True
 
 
 def places_in(texts: Texts) -> Ints:
@@ -116,7 +116,8 @@ def _is_disguise(text: Bytes, at: int) -> bool:
     """At a marked byte that is no digit: the end of `&#64;`, `&#x40;` or `&commat;`, a lone `@`, or a marked word."""
     byte, last, before = byte_at(text, at), _byte(text, at - 1), _byte(text, at - 2)
     if byte == _SEMICOLON:
-        return (before == 0x36 and last == 0x34) or (before == 0x34 and last == _ZERO) or (before == _A and last == _T)
+        is_named = before == _A and last == _T and _byte(text, at - 3) == _byte(text, at - 4) == _M
+        return is_named or (before == 0x36 and last == 0x34) or (before == 0x34 and last == _ZERO)
     if byte == _AT:
         is_bracketed = last == _BRACKET or last | 0x20 == 0x7B or last == 0x3C
         return is_bracketed or (_byte(text, at + 1) == _SPACE and not _is_digit(_byte(text, at + 2)))
@@ -200,9 +201,9 @@ def _may_have_a_cue(text: Bytes, first: int, stop: int, cue_endings: Mask) -> bo
             return True
         at -= 1
     last, before = _byte(text, at), _byte(text, at - 1)
-    if last > 0x7F or last == _SLASH or last == _SEMICOLON:  # noqa: SIM109
+    if last == _SLASH or last == _SEMICOLON or (last > 0x7F and cue_endings[before, last]):  # noqa: SIM109
         return True
-    if _is_letter(last) and cue_endings[before & 31 if _is_letter(before) else 0, last & 31]:
+    if _is_letter(last) and cue_endings[before | 0x20 if _is_letter(before) else 0, last | 0x20]:
         return True
     while _byte(text, stop) == _SPACE or _byte(text, stop) == _BRACKET or _byte(text, stop) == _DASH:
         stop += 1
@@ -273,7 +274,7 @@ def _find_places(data: Bytes, starts: Ints, ends: Ints, cue_endings: Mask, marks
                     may_be_ipv6, colons_end = _colons_at(text, first)
                     if may_be_ipv6:
                         count = _add(places, count, row, IPV6, first - 4, colons_end)
-            if is_disguise and first >= disguise_end:
+            if is_disguise and disguise_end <= first < end - 3:  # The last three bytes are always marked.
                 start = _some_words_back(text, first, max(first - _ESCAPED_PART, disguise_end))
                 stop = first + (_ESCAPED_PART if byte == _SEMICOLON else _DOMAIN)
                 count = _add(places, count, row, DISGUISED_EMAIL, start, stop)

@@ -30,10 +30,13 @@ _FLAGS = {b"", b"0", b"1", b"yes", b"no", b"true", b"false", b"on", b"off", b"no
 ESCAPE = rb"%[0-9A-Fa-f]{2}"
 _USER = rb"""(?:^|:)//([^/?#\s"<>]*@)"""
 _PARAMETER = rb"[?&;#]([\w.\[\]-]{1,60})="
-_AFTER_A_CUE = (
-    rb"(?i)/(?:[a-z_-]{0,20}(?:token|secret|session|reset|password|verify|verification|confirm|activat|unsubscribe"
-    rb"|invit|magic|api[_-]?key|signature)[a-z_-]{0,20}|auth|login|key|sid|sig)/(?:\w{1,12}/)?([\w.~=+-]{16,})"
+_CUE_PARTS = (
+    b"token|secret|session|reset|password|verify|verification|confirm|activat|unsubscribe|invit|magic|api[_-]?key"
+    b"|signature"
 )
+_CUES = b"auth|login|key|sid|sig"
+_AFTER_A_CUE = rb"(?i)/(?:[a-z_-]{0,20}(?:%s)[a-z_-]{0,20}|%s)/(?:\w{1,12}/)?([\w.~=+-]{16,})" % (_CUE_PARTS, _CUES)
+_ANY_CUE = b"|".join([_CUE_PARTS, _CUES])  # Ten times quicker to rule out.
 KNOWN_FORMS = (
     rb"(?:^|[^\w-]|/bot)(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}|xox[abprs]-[\w-]{16,}"
     rb"|(?:gh[pousr]_|github_pat_|hf_|[sr]k_(?:live|test)_|sk-)[A-Za-z0-9]{20}\w*|(?:sk-proj|sk-ant|glpat)-[\w-]{20,}"
@@ -91,7 +94,7 @@ def _secrets(data: bytes) -> Iterator[Cut]:
             yield *value.span(), SECRET
     if not _LONG_ENOUGH.search(data):
         return
-    for match in re.finditer(_AFTER_A_CUE, data):
+    for match in re.finditer(_AFTER_A_CUE, data) if re.search(_ANY_CUE, data.lower()) else ():
         if _has_a_random_part(match[1]):
             yield *match.span(1), SECRET
     for pattern in KNOWN_FORMS:
