@@ -1,18 +1,15 @@
 """Deduplication of loose text files, as the assignment poses it. Compression follows each file's extension."""
 
 # For a small file, building a Path takes as long as the work.
-# ruff: noqa: PTH110, PTH113, PTH119, PTH123, PTH208
+# ruff: noqa: PTH110, PTH113
 
 import codecs
-import io
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from itertools import compress, groupby
 from operator import itemgetter
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import IO, Literal, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from xopen import xopen
@@ -20,7 +17,7 @@ from xopen import xopen
 from cs336_data.core.errors import DamagedInput, UsageError, require_local
 from cs336_data.core.groups import repeated
 from cs336_data.core.kernels import Hashes, Mask, seeded
-from cs336_data.core.written import Written
+from cs336_data.core.written import Staged, Written, blocks_of, own_files
 from cs336_data.line_dedup import hash_lines
 from cs336_data.minhash import (
     CROWD_LEADERS,
@@ -31,7 +28,7 @@ from cs336_data.minhash import (
     distinct_pairs,
     similar_pairs,
 )
-from cs336_data.text import BATCH_BYTES, NEWLINE, Texts, offsets_of, utf8
+from cs336_data.text import BATCH_BYTES, NEWLINE, Texts, offsets_of
 
 Location = str | os.PathLike[str]
 Item = TypeVar("Item")
@@ -56,11 +53,9 @@ def deduplicate_lines(input_files: Iterable[Location], output_directory: Locatio
     keep[repeated(hashes)[0]] = False
     masks = np.split(keep, np.cumsum([len(part) for part in parts]))[1:-1]
     batches = zip(held if len(held) <= HELD_BATCHES else _lines_of(paths), masks, strict=True)
-    with _staged(Path(output_directory)) as folder:
+    with own_files(Path(output_directory)) as staged:
         for name, chunks in groupby((chunk for lines, mask in batches for chunk in lines.kept(mask)), itemgetter(0)):
-            with _open(folder + name, "wb") as file:
-                for _, chunk in chunks:
-                    file.write(chunk)
+            _write(staged, name, map(itemgetter(1), chunks))
 
 
 def deduplicate_documents(
@@ -82,10 +77,9 @@ def deduplicate_documents(
     is_kept = np.zeros(len(paths), np.bool_)
     is_kept[_distinct_documents(paths, hasher, threshold)] = True
     survivors = list(compress(paths, is_kept))
-    with _staged(output) as folder:
+    with own_files(output) as staged:
         for path in survivors:
-            with open(path, "rb", 0) as source, open(folder + path.name, "wb", io.DEFAULT_BUFFER_SIZE) as copy:
-                copy.write(source.read())
+            staged.write(path.name, blocks_of(path))
     if removed := [path.name for path, stays in zip(paths, is_kept, strict=True) if not stays]:
         for name in filter(Written(output).is_ours, removed):  # An earlier call, with other settings, kept these.
             (output / name).unlink()
@@ -109,6 +103,8 @@ def _distinct_documents(paths: list[Path], hasher: MinHasher, threshold: float) 
         return candidate_pairs(keys.ravel(), ranks[owners], owners, leaders)
 
     pairs, crowded = pair(keys[distinct], distinct.astype(np.uint64), LEADERS)
+    if not pairs.size:
+        return distinct.tolist()
     more, _ = pair(np.concatenate([hasher.crowd_keys(texts) for texts in read(crowded)]), crowded, CROWD_LEADERS)
     pairs = distinct_pairs(np.hstack([pairs, more]))
     involved = np.unique(pairs)
@@ -137,39 +133,42 @@ def _checked(input_files: Iterable[Location], output: Path) -> list[Path]:
     return list(paths.values())
 
 
-@contextmanager
-def _staged(output: Path) -> Iterator[str]:
-    """A folder, with its slash, whose files move into `output` only if all were written and none replaces a user's."""
-    output.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=output, prefix=".") as folder:
-        yield f"{folder}/"
-        Written(output).move_in({name: f"{folder}/{name}" for name in os.listdir(folder)})
+def _compression_of(name: str) -> str | None:
+    """Left to itself, xopen would take a text that starts with "BZh" for bzip2."""
+    stem, _, extension = name.lower().rpartition(".")
+    return extension if stem and extension in ("gz", "bz2", "xz", "zst") else None
 
 
-def _open(path: str, mode: Literal["rb", "wb"]) -> IO[bytes]:
-    stem, _, extension = path.lower().rpartition(".")
-    # Left to itself, xopen would take a text that starts with "BZh" for bzip2.
-    if extension not in ("gz", "bz2", "xz", "zst") or not os.path.basename(stem):
-        return open(path, mode, io.DEFAULT_BUFFER_SIZE)
-    file = xopen(path, mode, threads=0, format=extension)  # With threads, it does not notice a cut .zst.
-    if mode == "wb":
+def _write(staged: Staged, name: str, chunks: Iterable[memoryview]) -> None:
+    if not (compression := _compression_of(name)):
+        staged.write(name, chunks)
+        return
+    with xopen(staged.prefix + name, "wb", threads=0, format=compression) as file:
         getattr(file, "raw", file).write(b"")  # Past the buffer, or an empty .zst gets no frame and is invalid.
-    return file
+        for chunk in chunks:
+            file.write(chunk)
+
+
+def _inflated(path: Path, compression: str) -> Iterator[bytes]:
+    with xopen(path, "rb", threads=0, format=compression) as file:  # With threads, it does not notice a cut .zst.
+        while block := file.read(CHUNK_BYTES):
+            yield block
 
 
 def _chunks_of(path: Path) -> Iterator[bytes]:
     """The file in one or more pieces that end where a line does."""
-    with _open(str(path), "rb") as file:
-        try:
-            chunk = file.read(CHUNK_BYTES)
-            if chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    compression, held = _compression_of(path.name), list[bytes]()
+    try:
+        for block in _inflated(path, compression) if compression else blocks_of(path, CHUNK_BYTES):
+            if not held and block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 raise ValueError("this is UTF-16; save the file as UTF-8")
-            while len(chunk) == CHUNK_BYTES:
-                yield chunk + file.readline()
-                chunk = file.read(CHUNK_BYTES)
-            yield chunk
-        except Exception as error:  # Each decompressor has errors of its own.
-            raise DamagedInput(f"{path}: {error}") from error
+            if held and (cut := block.find(NEWLINE) + 1):
+                yield b"".join([*held, block[:cut]])
+                held, block = [], block[cut:]
+            held.append(block)
+    except Exception as error:  # Each decompressor has errors of its own.
+        raise DamagedInput(f"{path}: {error}") from error
+    yield b"".join(held)
 
 
 def _batches(items: Iterable[Item], size_of: Callable[[Item], int]) -> Iterator[list[Item]]:
@@ -185,7 +184,8 @@ def _batches(items: Iterable[Item], size_of: Callable[[Item], int]) -> Iterator[
 
 
 def _documents_of(paths: Iterable[Path]) -> Iterator[Texts]:
-    documents = (utf8(b"".join(_chunks_of(path)).decode("utf-8-sig", "replace")) for path in paths)
+    contents = (b"".join(_chunks_of(path)).removeprefix(codecs.BOM_UTF8) for path in paths)
+    documents = (data if data.isascii() else data.decode(errors="replace").encode() for data in contents)
     return map(Texts.of, _batches(documents, len))
 
 

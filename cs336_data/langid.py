@@ -20,31 +20,8 @@ SPANS, SPAN_BYTES = 6, 80
 SURE = 0.9
 # The shares of its words that are names, and of the rest that are among English's commonest, and how many those are.
 NAME_SHARE, COMMON_SHARE, COMMON_WORDS = 0.3, 0.2, 3
-_COMMON = frozenset(
-    [
-        "the",
-        "and",
-        "of",
-        "to",
-        "with",
-        "for",
-        "from",
-        "was",
-        "were",
-        "by",
-        "at",
-        "after",
-        "as",
-        "his",
-        "her",
-        "their",
-        "who",
-        "had",
-        "has",
-        "on",
-        "in",
-    ]
-)
+_COMMON_ENGLISH = "the and of to with for from was were by at after as his her their who had has on in"
+_COMMON = frozenset(_COMMON_ENGLISH.split())
 _SIGN_OF_ENGLISH = re.compile(" (?:the|and|with) ")
 
 # lid.176's code and the ISO 639-3 codes, for the languages that Common Crawl's detector (CLD2) can name.
@@ -108,10 +85,12 @@ def _clearer(text: str, classifier: Classifier) -> str | None:
         return text.lower()
     if not _SIGN_OF_ENGLISH.search(text, 0, 2000):
         return None
-    words = [word for word in text.split() if any(map(str.isalpha, word))]
+    words = text.split()
+    if (common := sum(map(_COMMON.__contains__, words))) < COMMON_WORDS:
+        return None
+    words = [word for word in words if word.isalpha() or any(map(str.isalpha, word))]
     rest = [word for word in words if word == word.lower()]
-    common = sum(word in _COMMON for word in rest)
-    if len(rest) > (1 - NAME_SHARE) * len(words) or common < max(COMMON_WORDS, COMMON_SHARE * len(rest)):
+    if len(rest) > (1 - NAME_SHARE) * len(words) or common < COMMON_SHARE * len(rest):
         return None
     language, probability = classifier.predict(unnamed := " ".join(rest))
     return unnamed if language == ENGLISH and probability >= SURE else None

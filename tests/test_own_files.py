@@ -3,10 +3,12 @@
 import random
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 from cs336_data import UsageError, deduplicate_documents, deduplicate_lines
+from cs336_data.core.written import Written, own_files
 from tests.corpora import write_wet
 from tests.inspection import command, copy_of
 from tests.inspection import demo_run as demo_run
@@ -70,6 +72,18 @@ def test_deduplication_replaces_and_deletes_only_its_own_outputs(tmp_path):
                 replaced += step > 0
             assert {path: path.read_text() for path in mine} == mine
     assert replaced > 20
+
+
+def test_a_new_folder_appears_whole_or_not_at_all():
+    with pytest.raises(KeyboardInterrupt), own_files(Path("new")) as staged:
+        staged.write("a.txt", [b"a"])
+        raise KeyboardInterrupt
+    assert not list(Path().iterdir())
+    with own_files(Path("new")) as first, own_files(Path("new")) as second:  # As two processes might.
+        first.write("a.txt", [b"a", b"", b"b"])
+        second.write("b.txt", [])
+    assert {str(path): path.read_bytes() for path in Path().glob("*/*")} == {"new/a.txt": b"ab", "new/b.txt": b""}
+    assert Written(Path("new")).is_ours("a.txt") and Written(Path("new")).is_ours("b.txt")
 
 
 def test_git_ignores_an_audit_in_any_project_and_nothing_else(tmp_path):

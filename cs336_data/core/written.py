@@ -5,12 +5,13 @@ be written, the files count as the user's.
 """
 
 # For a small file, building a Path takes as long as the work.
-# ruff: noqa: PTH105, PTH113, PTH114, PTH118
+# ruff: noqa: PTH105, PTH113, PTH114, PTH118, PTH208
 
 import hashlib
 import os
+import shutil
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -67,12 +68,49 @@ class Written:
             with self._log.open("ab") as log:
                 log.write("".join(f"{entry}\n" for entry in entries).encode())
 
-    def move_in(self, files: Mapping[str, str | Path]) -> None:
+    def move_in(self, files: Mapping[str, str | Path], known_digests: Mapping[str, str] = {}) -> None:
         """Give each file its name in the folder, or none of them if that would cost the user a file."""
-        digests = {name: digest for name, file in files.items() if self._needs(name, digest := _digest(file))}
+        digests = {name: known_digests.get(name) or _digest(file) for name, file in files.items()}
+        digests = {name: digest for name, digest in digests.items() if self._needs(name, digest)}
         self._record(digests)  # First, so that a kill leaves no file of ours unrecorded.
         for name in digests:
             os.replace(files[name], self._prefix + name)
+
+
+class Staged:
+    """Files on their way into a folder. Each is made by `write`, or at `prefix` and its name."""
+
+    def __init__(self, folder: Path) -> None:
+        self.prefix, self.digests = os.path.join(folder, ""), dict[str, str]()
+
+    def write(self, name: str, pieces: Iterable[bytes | memoryview]) -> None:
+        digest, descriptor = hashlib.sha256(), os.open(self.prefix + name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        try:
+            for piece in pieces:
+                digest.update(piece)
+                while piece:
+                    piece = piece[os.write(descriptor, piece) :]
+        finally:
+            os.close(descriptor)
+        self.digests[name] = digest.hexdigest()
+
+
+@contextmanager
+def own_files(folder: Path) -> Iterator[Staged]:
+    """The files move into the folder only if all were written and none replaces a user's."""
+    written, is_new = Written(folder), not os.path.lexists(folder) and folder.name != ".."
+    (staging := (folder.parent if is_new else folder) / f".{os.urandom(6).hex()}.tmp").mkdir(parents=True)
+    try:
+        yield (staged := Staged(staging))
+        digests = {name: staged.digests.get(name) or _digest(staged.prefix + name) for name in os.listdir(staging)}
+        if is_new:
+            written._record(digests)
+            with suppress(OSError):  # Another process may have made the folder meanwhile.
+                staging.rename(folder)
+                return
+        written.move_in({name: staged.prefix + name for name in digests}, digests)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
 
 
 def require_replaceable(path: Path) -> None:
@@ -98,11 +136,17 @@ def _entry(digest: str, name: str) -> str:
 
 
 def _digest(path: str | Path) -> str:
-    """SHA-256 without a file object or `hashlib.file_digest`'s buffer, which cost more than a small file does."""
-    digest, descriptor = hashlib.sha256(), os.open(path, os.O_RDONLY)
+    digest = hashlib.sha256()
+    for block in blocks_of(path):
+        digest.update(block)
+    return digest.hexdigest()
+
+
+def blocks_of(path: str | Path, size: int = 1 << 16) -> Iterator[bytes]:
+    """A file's bytes without a file object, which costs more than a small file does."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        while block := os.read(descriptor, 1 << 16):
-            digest.update(block)
+        while block := os.read(descriptor, size):
+            yield block
     finally:
         os.close(descriptor)
-    return digest.hexdigest()
