@@ -35,6 +35,10 @@ def test_each_step_and_reason_is_explained_and_has_pages_to_read(selected_run, v
     cards = report_data(selected_run.folder)["examples"]
     assert {card["step"] for card in cards if card["lines"]} == {row["step"] for row in rows_of(selected_run)}
 
+    urls = {row["id"]: row["url"] for row in rows_of(selected_run)}
+    originals = {str(row["id"]): urls.get(row["duplicate_of"]) for row in rows_of(selected_run)}
+    assert all(card["gave_way_to"] == originals[card["id"]] for card in cards) and "It gave way to" in shown
+
     fates = {row["id"]: (row["source"], row["step"], row["reason"]) for row in rows_of(selected_run)}
     assert max(Counter(fates[row["id"]] for row in rows_of(selected_run, "removed")).values()) == EXAMPLES
 

@@ -152,3 +152,10 @@ def test_measurements_of_zero_are_shown_only_if_they_break_a_rule():
     printed = command("why", "--text", "Red kites soar high. " * 30).stdout
     assert "breaks gopher.min_stop_words" in printed and "gopher_words" in printed
     assert "gopher_hash_signs" not in printed and "more measurements are 0" in printed
+
+
+def test_advice_for_a_page_without_text_names_the_step_that_cut_it(tmp_path):
+    pages = write_jsonl(tmp_path / "pages.jsonl", numbered([article(0), "Home\nLog in\nContact"]))
+    folder = run(pages, tmp_path / "run", overrides={"url.block": ["site1.example"]}, workers=1).folder
+    (page,) = as_json("why", folder, "site1.example")["pages"]
+    assert page["step"] == "url" and page["keep_with"][-1] == "main_text.enabled=false"

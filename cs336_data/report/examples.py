@@ -7,8 +7,8 @@ from cs336_data.formats.generated import GENERATED_BY
 from cs336_data.report.excerpts import CUT, REPEATED
 from cs336_data.report.fates import fate_of, meaning_of, number
 from cs336_data.report.redaction import redacted
-from cs336_data.report.results import Results, Row, only
-from cs336_data.report.sharing import for_sharing
+from cs336_data.report.results import Results, Row, among, only
+from cs336_data.report.sharing import for_sharing, masked_urls
 from cs336_data.report.texts import Versions, versions_of
 
 PAGES_A_STEP, MASKED_PAGES, CHARACTERS = 6, 2, 1000
@@ -26,11 +26,19 @@ def examples(results: Results, wanted: Sequence[int]) -> tuple[list[Row], dict[s
     fates = [fate_of(results, row, versions[each].sampled) for each, row in rows.items()]
     shared = for_sharing(fates, [versions[each] for each in rows], CHARACTERS)
     cards = {each: _card(results, page, versions[each]) for each, page in zip(rows, shared, strict=True)}
+    originals = _urls_of(results, {row["duplicate_of"] for row in rows.values()} - {None})
+    for each, row in rows.items():
+        cards[each]["gave_way_to"] = originals.get(row["duplicate_of"])
     # A label may be anything that a step took from the page.
     facts = iter(redacted([fact for card in cards.values() for fact in card["facts"]]))
     for card in cards.values():
         card["facts"] = [next(facts) for _ in card["facts"]]
     return [cards[each] for each in drawn], {str(each): cards[each] for each in wanted if each in cards}
+
+
+def _urls_of(results: Results, ids: set[int]) -> dict[int, str]:
+    rows = results.rows(f"SELECT id, url FROM ledger WHERE {among(ids)}") if ids else []
+    return {row["id"]: url for row, url in zip(rows, masked_urls([row["url"] for row in rows]), strict=True)}
 
 
 def _draw(results: Results) -> list[int]:

@@ -7,7 +7,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
 from cs336_data.report.results import Results, Row, finite, only
-from cs336_data.steps.base.step import EMPTY, INPUT, STOOD_ASIDE
+from cs336_data.steps.base.step import CUT_BYTES, EMPTY, INPUT, STOOD_ASIDE
 
 IDENTITY = ("url", "domain", "source", "record", "bytes", "step", "reason")
 OUTCOME = ("tokens", "copies", "offsets", "lines_removed", "similarity")
@@ -124,7 +124,7 @@ def check(declared: Declared, rule: Row, row: Row) -> Row | None:
     if rule["only_if"] and (label := row.get(f"{rule['step']}_label")) not in (None, rule["only_if"][1]):
         cause = f"its language is “{label}”; {rule['only_if'][1]} {cause}"
         if confidence := row.get(f"{rule['step']}_confidence"):
-            key, value = f"{key.rpartition('.')[0]}.{label}", confidence
+            key, value = f"{key.rpartition('.')[0]}.{label}", min(confidence, low or 1)
     if lead := step.get("after_cutting"):
         cause = f"{lead}, {cause}"
     return result | {"cause": cause, "fix": f"{key}={_rounded(value, ROUND_FLOOR if under else ROUND_CEILING)}"}
@@ -166,6 +166,15 @@ def verdict(declared: Declared, row: Row, checks: list[Row]) -> Row:
     }
 
 
+def _emptied_by(results: Results, sampled: Row | None) -> str | None:
+    """The step that cut the last of a sampled page's text, if none was left."""
+    if sampled is None or sampled["cleaned_bytes"] != 0:
+        return None
+    rewriters = [step for step in results.steps if results.declared[step].get("rewrites")]
+    # A run of the first release had one such step, and did not record its cuts.
+    return next((step for step in rewriters[::-1] if sampled.get(f"{step}_{CUT_BYTES}")), next(iter(rewriters), None))
+
+
 def _beyond(results: Results, row: Row, sampled: Row | None, checks: list[Row], keep_with: list[str]) -> Row:
     """The steps that may still remove a page once `keep_with` is set, and the assignments that leave no such step.
 
@@ -174,9 +183,7 @@ def _beyond(results: Results, row: Row, sampled: Row | None, checks: list[Row], 
     if not keep_with:
         return {"unjudged_by": [], "certain_with": None}
     declared, later = results.declared, results.steps[results.steps.index(row["step"]) :]
-    has_no_text = sampled is not None and sampled["cleaned_bytes"] == 0
-    rewriters = (step for step in results.steps if declared[step].get("rewrites"))
-    if cutter := row["step"] if row["reason"] == EMPTY else next(rewriters, None) if has_no_text else None:
+    if cutter := row["step"] if row["reason"] == EMPTY else _emptied_by(results, sampled):
         # No threshold keeps an empty page, and without the cut every later measurement would be another.
         earlier = results.steps[: results.steps.index(cutter)]
         fixes = [each["fix"] for each in checks if each["step"] in earlier and not each["passed"]]

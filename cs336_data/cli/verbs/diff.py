@@ -1,5 +1,7 @@
 import json
+import re
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -26,7 +28,7 @@ def command(first: Path, second: Path, count: int, seed: int | None, as_json: bo
         print_json(result)
         return
     if settings := result["settings"]:
-        rows = [(key, *(json.dumps(each, ensure_ascii=False) for each in pair)) for key, pair in settings.items()]
+        rows = [(key, *map(_shown, pair)) for key, pair in settings.items()]
         print_table(["setting", "first", "second"], rows)
     else:
         say("The settings are the same.")
@@ -51,3 +53,7 @@ def command(first: Path, second: Path, count: int, seed: int | None, as_json: bo
         print_heading(f"{kind}: {change['pages']:,} ({change['tokens']:+,} tokens)")
         for page in change["examples"]:
             say(f"  {one_line(page['url']) or 'id ' + page['id']}")
+
+
+def _shown(value: Any) -> str:
+    return "(absent)" if value is None else re.sub(r"(@sha256:\w{12})\w+", r"\1", json.dumps(value, ensure_ascii=False))

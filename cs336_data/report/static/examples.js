@@ -18,6 +18,7 @@ function pageBody(data, page) {
   const lines = (marked) => el("div.text", { tabindex: 0 }, marked.map(([mark, text]) => el(`p.${mark}`, { dir: "auto" }, withMasks(text))));
   return [
     el("p", address(page.url)),
+    page.gave_way_to ? el("p.muted", "It gave way to ", address(page.gave_way_to)) : null,
     page.evidence.length > 0 && [el("p.muted", "What counted most against it:"),
       el("ul.evidence", page.evidence.map((text) => el("li", { dir: "auto" }, withMasks(text))))],
     page.lines.length

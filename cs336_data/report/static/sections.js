@@ -132,8 +132,8 @@ function draw(data) {
     header(data),
     funnel(data, sample ? removedOnlyBy(sample, before) : {}),
     sample && section("thresholds", "Thresholds",
-      "Try any mix of thresholds. A count without ± is exact. With it, 19 reruns in 20 should fall within: it covers " +
-      "the pages that were not measured, and what deduplication would do differently.",
+      "Move a slider to see what another threshold would keep. A count without ± is exact. The ± covers the pages " +
+      "that were not measured and what deduplication would do differently, and at least 9 reruns in 10 should fall within it.",
       thresholds(data, before)),
     section("pages", "Pages",
       "Drawn at random. Pages that only one filter objects to, the likeliest mistakes, come first.", pages),

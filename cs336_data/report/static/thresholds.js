@@ -168,7 +168,7 @@ function readout(data, bounds, reset) {
   const edits = () => sample.rules.flatMap((rule, index) =>
     (bounds[index] === boundOf(rule) ? [] : rule.switch?.split(" ") ?? [`${rule.key}=${bounds[index]}`]));
   const figures = el("div.figures", { "aria-live": "polite" }), text = el("code.command", { tabindex: 0 });
-  const idle = el("p.muted", { tabindex: -1 }, "These are the run's own counts. Move a slider.");
+  const idle = el("p.muted", { tabindex: -1 }, "These are the run's own counts.");
   const empty = el("p.problem", "No measured page would be left, and a run that leaves none fails.");
   const actions = el("div.actions", text, copyButton("Copy command", () => text.textContent),
     el("button", { type: "button", onclick: () => { reset(); idle.focus(); } }, "Reset"));
