@@ -24,7 +24,7 @@ from typing import Any
 Call = Callable[[list[Any]], object]
 Job = dict[str, Any]
 Cases = Iterator[tuple[str, str, Call]]
-SECONDS = 0.15
+SECONDS, FEW = 0.1, 20
 ON_HTML, ON_FILES = ("extract", "main text"), ("minhash files", "line dedup files")
 MODELS = {
     "language": "identify_language",
@@ -37,8 +37,14 @@ CONTACTS = [r"[\w.+-]+@[\w-]+\.[\w.-]+", r"\(?\d{3}\)?[-. ]?\d{3}[-. ]?\d{4}", r
 PUNCTUATION_AND_ACCENTS = re.compile(f"[{re.escape(string.punctuation)}\u2010-\u2027\u0300-\u036f]")
 
 
-def each(function: Callable[[Any], object]) -> Call:
-    return lambda items: [function(item) for item in items]
+class each:
+    """A function of one input. A slow one need not finish a long list, so `rate` hands it a few at a time."""
+
+    def __init__(self, function: Callable[[Any], object]) -> None:
+        self.function = function
+
+    def __call__(self, items: list[Any]) -> object:
+        return [self.function(item) for item in items]
 
 
 def on_files(function: Callable[[list[Path], Path], object]) -> Call:
@@ -55,7 +61,7 @@ def as_files(texts: list[str]) -> Iterator[list[Path]]:
 
 
 def ours(job: Job) -> Cases:
-    from cs336_data import Texts, c4, gopher, pii, repetition
+    from cs336_data import Texts, c4, classify_quality, gopher, pii, repetition
     from cs336_data.boilerplate import main_texts
     from cs336_data.classifier import model_for
     from cs336_data.extract import PageText, page_text
@@ -81,6 +87,7 @@ def ours(job: Job) -> Cases:
     for role, name in MODELS.items():
         yield role, "adapter", each(getattr(adapters, f"run_{name}"))
         yield role, "library", batch(model_for(role).probabilities)
+    yield "quality", "adapter, not cleaning", each(partial(classify_quality, clean=False))
     masks = adapters.run_mask_emails, adapters.run_mask_phone_numbers, adapters.run_mask_ips
     yield "pii", "adapter", each(lambda text: [mask(text) for mask in masks])
     yield "pii", "library", batch(pii.mask)
@@ -113,7 +120,7 @@ def libraries(job: Job) -> Cases:
             lines = path.read_bytes().splitlines(keepends=True)
             (out / path.name).write_bytes(b"".join(line for line in lines if counts[hash(line)] == 1))
 
-    yield "extract", "Resiliparse (called)", each(lambda html: extract_plain_text(html.decode(errors="replace")))
+    yield "extract", "Resiliparse", each(lambda html: extract_plain_text(html.decode(errors="replace")))
     yield (
         "main text",
         "Resiliparse's main content",
@@ -122,7 +129,7 @@ def libraries(job: Job) -> Cases:
     for role, (path, _) in job["models"].items():
         model = fasttext.load_model(path)
         yield role, "fastText", each(lambda text, model=model: model.predict(text.replace("\n", " ")))
-    yield "line dedup files", "a Counter of hashes", on_files(count_lines)
+    yield "line dedup files", "`Counter`", on_files(count_lines)
     yield "tokenize", "tiktoken", each(gpt2_tiktoken().encode_ordinary)
 
 
@@ -196,7 +203,7 @@ def dataframes(job: Job) -> Cases:
 
     steps = {"remove_punct": True, "lowercase": True, "nfd_unicode": True, "white_space": True}
     yield "minhash", "Daft", lambda texts: signatures(Series.from_pylist(texts).str.normalize(**steps))
-    yield "minhash", "Daft, not normalising", lambda texts: signatures(Series.from_pylist(texts))
+    yield "minhash", "Daft on raw words", lambda texts: signatures(Series.from_pylist(texts))
     yield "minhash", "polars-textproc", column(textproc.minhash("text", buckets=14, bsize=8, window=5))
     yield "repetition", "polars-textproc", column(textproc.repetition_signals("text"))
     yield "pii", "polars-textproc", column(textproc.scrub("text", patterns=CONTACTS))
@@ -209,7 +216,10 @@ def dataframes(job: Job) -> Cases:
 def rate(call: Call, calls: list[list[Any]], *, in_files: bool) -> float:
     """Megabytes for each CPU second. No input is seen twice, so that no cache is warmer than it would be in use."""
     size, seconds = 0, 0.0
+    if isinstance(call, each):
+        calls = [items[start : start + FEW] for items in calls for start in range(0, len(items), FEW)]
     for items in calls:
+        items = pickle.loads(pickle.dumps(items))  # A string keeps its UTF-8 once any library has asked for it.
         with as_files(items) if in_files else nullcontext(items) as inputs:
             start = time.process_time()
             call(inputs)
