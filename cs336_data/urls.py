@@ -3,10 +3,12 @@
 import re
 from contextlib import suppress
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any
 
 # Scheme, host, port, and path with query. No part is required, so any string matches.
 _URL = r"(?:([A-Za-z][A-Za-z0-9+.-]*+)://|//)?(?:[^/?#\\]*@)?(\[[^\]/]*\]|[^/?#:\\]*)(?::([^/?#]*))?(.*)"
+_USUAL_URL = re.compile(r"https?://(?:[a-z0-9-]++\.(?=[a-z0-9-]++\.))*+(?!xn--)([a-z0-9-]++\.([a-z]++))(?:/|\Z)")
 _TRACKING = ("utm_", "fbclid=", "gclid=", "msclkid=", "mc_cid=", "mc_eid=")
 _LONGEST_HOST = 254
 _DEFAULT_PORTS = {"http": "80", "https": "443"}
@@ -49,7 +51,19 @@ def domain_of(url: str) -> str:
     Sites on a shared host that the Public Suffix List names (`a.blogspot.com`, `b.github.io`) are domains of their
     own. Under a suffix that it lacks, the domain is the last two labels.
     """
+    usual = _USUAL_URL.match(url)  # Most end in two labels that no rule of the list goes beyond.
+    if usual and usual[1] not in (tails := _tails_of_rules()) and f"*.{usual[2]}" not in tails:
+        return usual[1]
     return _domain_of_host(host_of(url))
+
+
+@cache
+def _tails_of_rules() -> frozenset[str]:
+    """The last two labels of each rule."""
+    from publicsuffixlist import PSLFILE
+
+    rules = Path(PSLFILE).read_text(encoding="utf-8").split("\n")
+    return frozenset(".".join(rule.split(".")[-2:]).strip("! \r") for rule in rules if "." in rule and rule[0] != "/")
 
 
 @lru_cache(maxsize=1 << 12)

@@ -1,5 +1,9 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
+from publicsuffixlist import PSLFILE
 
 from cs336_data.core.errors import DataError, UsageError
 from cs336_data.steps.bad_words import BadWords
@@ -29,6 +33,12 @@ from cs336_data.urls import canonical, domain_of, host_of
 )
 def test_host_and_domain(url, host, domain):
     assert (host_of(url), domain_of(url)) == (host, domain)
+
+
+def test_the_short_cut_to_a_domain_agrees_with_the_list_under_each_of_its_rules():
+    rules = re.findall(r"(?m)^[!*.]*([^/\s]+)$", Path(PSLFILE).read_text(encoding="utf-8"))
+    hosts = [host_of(prefix + rule) for rule in rules[::3] for prefix in ("", "a.", "www.a-1.")]
+    assert len(hosts) > 9000 and [domain_of(f"http://{host}/") for host in hosts] == list(map(domain_of, hosts))
 
 
 def test_spellings_of_one_page_share_a_key():

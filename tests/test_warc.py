@@ -15,7 +15,7 @@ from fastwarc.warc import ArchiveIterator
 from warcio import ArchiveIterator as WarcioIterator
 
 from cs336_data.core.errors import DamagedInput, GarbledInput
-from cs336_data.formats import page_of, read_pages, read_records, streams
+from cs336_data.formats import page_of, read_pages, read_records, streams, warc
 from cs336_data.formats.codings import decoded
 from cs336_data.formats.pages import MAX_PAGE_BYTES
 from cs336_data.urls import domain_of
@@ -291,8 +291,26 @@ def test_folded_fields_and_headers_split_between_chunks(tmp_path, monkeypatch):
     data = b"".join(wet_records()).replace(b"URI: ", b"URI:\r\n ").replace(b"Type: ", b"Type:\r\n\t") * 9
     for size in (1, 7, 50):
         monkeypatch.setattr(streams, "READ_BYTES", size)
-        monkeypatch.setattr(streams, "CHUNK_BYTES", size + 1)
+        monkeypatch.setattr(streams, "BULK_BYTES", size + 1)
         assert contents(save(tmp_path, "a", data)) == (PAGES * 9, "")
+
+
+def test_reading_in_bulk_gives_the_pages_and_faults_of_reading_member_by_member(tmp_path, monkeypatch):
+    rng = random.Random(0)
+    bodies = [b"", b"caf\xe9", "naïve".encode() * 200, b"\r\n\r\nWARC/1.0", *(rng.randbytes(900) for _ in range(3))]
+    monkeypatch.setattr(streams, "READ_BYTES", 200)
+    monkeypatch.setattr(streams, "READS_KEPT", 500)
+    for trial in range(60):
+        data = bytearray(b"".join(member("conversion", f"http://a/{n}", rng.choice(bodies)) for n in range(40)))
+        for at in rng.choices(range(100, len(data) - 3), k=trial % 3):
+            data[at : at + 3] = rng.choice([b"\x1f\x8b\x08", b"abc"])
+        path = save(tmp_path, "a.wet.gz", bytes(data[: len(data) - trial % 2 * 30]))
+        monkeypatch.setattr(streams, "BULK_BYTES", rng.choice([200, 3000, 1 << 20]))
+        in_bulk = contents(path)
+        with monkeypatch.context() as plainly:
+            plainly.setattr(streams, "_sound_members", lambda *_: None)
+            plainly.setattr(warc, "_sound_conversions", lambda _: [])
+            assert in_bulk == contents(path) and len(in_bulk[0]) > 30
 
 
 @pytest.mark.parametrize("store", [bytes, COMPRESSORS["zstd"]])

@@ -64,13 +64,18 @@ class Page(NamedTuple):
 
 def valid_utf8(text: bytes) -> bytes:
     """The same bytes, with each bad sequence replaced."""
-    if text.isascii() or (len(text) >= LEAST_FOR_KERNEL and _utf8_check()(text)):
+    if text.isascii() or (len(text) >= LEAST_FOR_KERNEL and is_valid_utf8(text)):
         return text
     return text.decode(errors="replace").encode()
 
 
+def is_valid_utf8(text: bytes | memoryview) -> bool:
+    """For three bytes or more."""
+    return _utf8_check()(text)
+
+
 @cache
-def _utf8_check() -> Callable[[bytes], bool]:
+def _utf8_check() -> Callable[[bytes | memoryview], bool]:
     import numpy as np
 
     from cs336_data.core.utf8 import is_utf8

@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 from cs336_data.formats.pages import Damage
 from cs336_data.formats.streams import (
-    CHUNK_BYTES,
+    BULK_BYTES,
     DICTIONARY_FRAME,
     HELD_BYTES,
     READ_BYTES,
@@ -89,7 +89,7 @@ def _stored(file: BinaryIO, start: int, end: int | None, size: int) -> Iterator[
 def _content(file: BinaryIO, codec: Codec | None, start: int, end: int | None, damage: Damage) -> Iterator[bytes]:
     if codec:
         return decompress(_stored(file, start, end, READ_BYTES), codec, damage)
-    return _stored(file, start, end, CHUNK_BYTES)
+    return _stored(file, start, end, BULK_BYTES)
 
 
 def part_chunks(file: BinaryIO, part: Part, damage: Damage) -> Iterator[bytes]:

@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from cs336_data.core.errors import DamagedInput
 from cs336_data.core.places import is_url
+from cs336_data.formats.batches import Stretch
 from cs336_data.formats.decoding import BYTE_ORDER_MARKS, not_utf8, text_pages, without_mark
 from cs336_data.formats.pages import DEFAULT_OPTIONS, MAX_PAGE_BYTES, Damage, Page, ReadOptions
 from cs336_data.formats.parts import START, Cut, Part, part_chunks, stream_cuts
@@ -38,10 +39,11 @@ def read_pages(location: str, options: ReadOptions = DEFAULT_OPTIONS) -> Iterato
 
     If the file is damaged, `DamagedInput` follows the last page. Other errors, such as the network's, are not damage.
     """
-    return read_part(None, options, Damage(str(location)))
+    for each in read_part(None, options, Damage(str(location))):
+        yield from each if isinstance(each, Stretch) else [each]
 
 
-def read_part(part: Part | None, options: ReadOptions, damage: Damage) -> Iterator[Page]:
+def read_part(part: Part | None, options: ReadOptions, damage: Damage) -> Iterator[Page | Stretch]:
     """The same for a part of the file `damage.location`, or for all of it. Its pages count from 0."""
     with open_binary(location := damage.location) as file:
         if options.whole_files and not COLLECTION.search(location.partition("?")[0] if is_http(location) else location):

@@ -1,12 +1,13 @@
 """The bytes of a file, wherever it is and however it is compressed, as a stream of bounded chunks."""
 
+import io
 import re
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -17,6 +18,8 @@ from cs336_data.formats.pages import MAX_SKIPPED_BYTES, Damage
 # Small, since a decompressor copies the input left over after each member, and a member is often one page.
 READ_BYTES = 16 << 10
 CHUNK_BYTES = 64 << 10
+# Sound gzip members are inflated this many bytes at a time, and a plain file is read so.
+BULK_BYTES, MOST_IN_BULK = 4 << 20, 24 << 20
 # This much of a member is held back until its checksum has passed: more than a record of Common Crawl.
 HELD_BYTES = 6 << 20
 # A decompressor may read past the end of a corrupt member, so the search for the next starts this many reads back.
@@ -112,10 +115,11 @@ def _zstd_with_dictionary(blocks: Iterator[bytes], size: int, damage: Damage) ->
 
 def peek(chunks: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
     """At least the first `size` bytes, unless there are fewer, and the whole stream again."""
-    head = bytearray()
-    while len(head) < size and (chunk := next(chunks, b"")):
-        head += chunk
-    first = bytes(head)
+    parts = []
+    while size > 0 and (chunk := next(chunks, b"")):
+        parts.append(chunk)
+        size -= len(chunk)
+    first = b"".join(parts)
     return first, chain([first] if first else [], chunks)
 
 
@@ -127,7 +131,7 @@ def chunks_of(file: BinaryIO, damage: Damage) -> Iterator[bytes]:
         codec, blocks = _zstd_with_dictionary(blocks, int.from_bytes(frame[1], "little"), damage)
     if codec:
         return decompress(blocks, codec, damage)
-    return chain([head] if head else [], iter(partial(file.read, CHUNK_BYTES), b""))
+    return chain([head] if head else [], iter(partial(file.read, BULK_BYTES), b""))
 
 
 def decompress(blocks: Iterator[bytes], codec: Codec, damage: Damage) -> Iterator[bytes]:
@@ -135,11 +139,22 @@ def decompress(blocks: Iterator[bytes], codec: Codec, damage: Damage) -> Iterato
 
     The libraries' file objects lose their read-ahead on an error, and cannot go on to the next member.
     """
-    block, in_hole = b"", False
-    while block := block or next(blocks, b""):
+    block, in_hole, put_back = b"", False, deque[bytes]()
+
+    def read() -> bytes:
+        return put_back.popleft() if put_back else next(blocks, b"")
+
+    while block := block or read():
         if block[0] == 0:  # Padding between members.
             block = block.lstrip(b"\0")
             continue
+        if codec.name == "gzip" and not put_back:
+            ahead = [block, *islice(blocks, BULK_BYTES // READ_BYTES)]
+            if inflated := _sound_members(b"".join(ahead), codec.magic):
+                (content, block), in_hole = inflated, False
+                yield from filter(None, [content])
+                continue
+            put_back.extend(ahead[1:])
         decompressor, fed, size, fault = codec.decompressor(), deque([block], READS_KEPT), 0, ""
         held: list[bytes] = []
         while True:
@@ -160,7 +175,7 @@ def decompress(blocks: Iterator[bytes], codec: Codec, damage: Damage) -> Iterato
             # A decompressor can ask for input while it still has output, so it is drained first.
             if len(chunk) == CHUNK_BYTES or not decompressor.needs_input:
                 block = b""
-            elif block := next(blocks, b""):
+            elif block := read():
                 fed.append(block)
             else:
                 fault = f"the file is cut short: its {codec.name} data has no end"
@@ -170,12 +185,25 @@ def decompress(blocks: Iterator[bytes], codec: Codec, damage: Damage) -> Iterato
             damage.note(fault)
         yield from held
         if fault:
-            block, in_hole = _from_next(codec.magic, b"".join(fed)[1:], blocks), True
+            block, in_hole = _from_next(codec.magic, b"".join(fed)[1:], iter(read, b"")), True
             damage.end_lost = not block
             if block:
                 yield HOLE
         else:
             block, in_hole = decompressor.unused_data, False
+
+
+def _sound_members(data: bytes, magic: bytes) -> tuple[bytes, bytes] | None:
+    """The content of all gzip members but the last, and that one. None if anything is wrong, or there is too much."""
+    from isal import igzip, igzip_lib
+
+    if (last := data.rfind(magic)) <= 0:
+        return None
+    try:
+        content = igzip.open(io.BytesIO(data[:last])).read(MOST_IN_BULK)
+    except (OSError, EOFError, igzip_lib.IsalError):  # type: ignore[misc]
+        return None
+    return (content, data[last:]) if len(content) < MOST_IN_BULK else None
 
 
 def _from_next(magic: bytes, block: bytes, blocks: Iterator[bytes]) -> bytes:

@@ -11,6 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 import mmh3
 
+from cs336_data.formats.batches import Stretch
 from cs336_data.formats.pages import DEFAULT_OPTIONS, MAX_PAGE_BYTES, Damage, Page, ReadOptions, valid_utf8
 from cs336_data.formats.responses import MAX_HEADER_BYTES, fields_of, html_text, response_text, without_text
 from cs336_data.formats.streams import Buffer
@@ -54,8 +55,16 @@ class Record(NamedTuple):
         return fields_of(self.head)
 
 
+Spans = list[tuple[bytes, bytes, int, int]]
+"""For each of some records: its URL and languages as written, and where its body starts and ends."""
+
+
 def records_of(chunks: Iterator[bytes], damage: Damage) -> Iterator[Record]:
     """The whole records of a stream. After a fault, reading goes on at the next one."""
+    return (each for each in _read(chunks, damage, in_bulk=False) if isinstance(each, Record))
+
+
+def _read(chunks: Iterator[bytes], damage: Damage, *, in_bulk: bool) -> Iterator[Record | tuple[bytes, Spans]]:
     buffer, count, standard_ends = Buffer(chunks, damage), 0, True
 
     def note(cause: str) -> None:
@@ -65,6 +74,10 @@ def records_of(chunks: Iterator[bytes], damage: Damage) -> Iterator[Record]:
     while buffer.at < len(buffer.data) or buffer.fill(1):
         if buffer.data[buffer.at] in b"\r\n":
             buffer.at = BLANK_LINES.match(buffer.data, buffer.at).end()  # type: ignore[union-attr]
+            continue
+        if in_bulk and (spans := _sound_conversions(buffer)):
+            count += len(spans)
+            yield buffer.data, spans
             continue
         count += 1
         header = HEADER.match(buffer.data, buffer.at, buffer.at + MAX_HEADER_BYTES)
@@ -89,12 +102,27 @@ def records_of(chunks: Iterator[bytes], damage: Damage) -> Iterator[Record]:
                 note("the file is cut short after record #")
             standard_ends = False
         if whole:
-            yield Record(kind.decode().lower(), _address(url), languages.decode("latin-1").strip(), head, body)
+            yield Record(kind.decode().lower(), _address(url), _languages(languages), head, body)
         else:
             buffer.skip_to(START)
             cause = "has a wrong Content-Length" if buffer.fill(1) else "is cut short, or its Content-Length is wrong"
             note(f"record # {cause}")
     damage.passed = count
+
+
+def _sound_conversions(buffer: Buffer) -> Spans:
+    """Move past the WET records that lie whole in the buffer, as long as nothing is odd about them."""
+    data, at, spans = buffer.data, buffer.at, Spans()
+    while header := HEADER.match(data, at, at + MAX_HEADER_BYTES):
+        kind, url, languages, digits, blank_line = header.group(2, 3, 4, 5, 6)
+        if kind != b"conversion" or not digits or not blank_line or (size := int(digits)) > MAX_PAGE_BYTES:
+            break
+        if not data.startswith(END, (start := header.end()) + size):
+            break
+        spans.append((url or b"", languages or b"", start, start + size))
+        at = start + size + len(END)
+    buffer.at = at
+    return spans
 
 
 def _header_across_chunks(buffer: Buffer) -> re.Match[bytes] | None:
@@ -141,6 +169,10 @@ def _address(value: bytes) -> str:
     return re.sub(r"\s*\n", "", url).replace(" ", "%20") if " " in url or "\n" in url else url
 
 
+def _languages(value: bytes) -> str:
+    return value.decode("latin-1").strip()
+
+
 def page_of(record: Record, options: ReadOptions = DEFAULT_OPTIONS, *, number: int = 0) -> Page | None:
     """The page that a record holds. None for the other records: requests, metadata, DNS answers, logs."""
     kind, url, languages, _, body = record
@@ -157,10 +189,14 @@ def page_of(record: Record, options: ReadOptions = DEFAULT_OPTIONS, *, number: i
     return page._replace(record=number, url=url, languages=languages)
 
 
-def warc_pages(chunks: Iterator[bytes], options: ReadOptions, damage: Damage) -> Iterator[Page]:
+def warc_pages(chunks: Iterator[bytes], options: ReadOptions, damage: Damage) -> Iterator[Page | Stretch]:
     count, is_wat, kinds = 0, False, set()
-    for record in records_of(chunks, damage):
-        if page := page_of(record, options, number=count):
+    for record in _read(chunks, damage, in_bulk=True):
+        if not isinstance(record, Record):
+            urls, languages, starts, ends = zip(*record[1], strict=True)
+            yield Stretch(count, [*map(_address, urls)], [*map(_languages, languages)], record[0], starts, ends)
+            count += len(urls)
+        elif page := page_of(record, options, number=count):
             yield page
             count += 1
         else:

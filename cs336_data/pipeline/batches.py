@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from cs336_data.core.kernels import Hashes, mix
 from cs336_data.formats import Page
+from cs336_data.formats.batches import Stretch
 from cs336_data.formats.generated import GENERATED_BY, generator_of
 from cs336_data.steps.base.page import Pages, PageStep
 from cs336_data.steps.base.sieve import Sifted, Verdicts, sift
@@ -20,10 +21,15 @@ from cs336_data.urls import domain_of
 class Batch:
     def __init__(self, pages: Sequence[Page]) -> None:
         self.pages = pages
-        self.records = np.array([page.record for page in pages], np.int64)
-        self.urls = np.array([page.url for page in pages], object)
-        self.metadata = np.array([page.metadata for page in pages], object)
-        self.texts = Texts.of([page.text for page in pages])
+        if isinstance(pages, Stretch):
+            self.records, self.places = pages.first + np.arange(len(pages)), None
+            self.texts = Texts(np.frombuffer(pages.data, np.uint8), np.array(pages.starts), np.array(pages.ends))
+            strings: Any = pages.urls, pages.languages, [""] * len(pages), [""] * len(pages)
+        else:
+            records, urls, texts, languages, metadata, problems, places = zip(*pages, strict=True)
+            self.records, self.places = np.array(records, np.int64), Texts.of(places) if any(places) else None
+            self.texts, strings = Texts.of(texts), (urls, languages, metadata, problems)
+        self.urls, self.languages, self.metadata, self.problems = (np.array(each, object) for each in strings)
 
     @cached_property
     def hashes(self) -> Hashes:
@@ -31,7 +37,7 @@ class Batch:
         return mix(self.texts.hashes()) + Texts.of(self.urls).hashes()
 
     def identity(self) -> dict[str, Any]:
-        models = [generator_of(page.metadata) for page in self.pages] if self.metadata.any() else []
+        models = [*map(generator_of, self.metadata)] if self.metadata.any() else []
         return {
             "record": self.records,
             "url": pa.array(self.urls, pa.string()),
@@ -42,10 +48,8 @@ class Batch:
         }
 
     def sift(self, steps: Mapping[str, PageStep], *, measure_all: bool = False) -> Sifted:
-        verdicts, problems = Verdicts(len(self.pages)), np.array([page.problem for page in self.pages], object)
-        for problem in sorted(set(problems) - {""}):
-            verdicts.remove(np.flatnonzero(problems == problem), INPUT, problem)
-        languages = np.array([page.languages for page in self.pages], object)
-        places = [page.places for page in self.pages]
-        pages = Pages(self.texts, self.urls, languages, self.metadata, places=Texts.of(places) if any(places) else None)
+        verdicts = Verdicts(len(self.pages))
+        for problem in sorted(set(self.problems) - {""}):
+            verdicts.remove(np.flatnonzero(self.problems == problem), INPUT, problem)
+        pages = Pages(self.texts, self.urls, self.languages, self.metadata, places=self.places)
         return sift(pages, steps, verdicts=verdicts, measure_all=measure_all)

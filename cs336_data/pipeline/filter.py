@@ -17,7 +17,7 @@ from cs336_data.core.locks import one_of
 from cs336_data.engine.fresh_process import runner_for
 from cs336_data.engine.tasks import Crashed, Done, Runner
 from cs336_data.formats import Page, ReadOptions, Source
-from cs336_data.formats.batches import batches_of
+from cs336_data.formats.batches import Stretch, batches_of
 from cs336_data.formats.pages import Damage
 from cs336_data.formats.parts import Part
 from cs336_data.formats.reading import read_part
@@ -33,6 +33,8 @@ from cs336_data.steps.base.sieve import Verdicts, places_of
 from cs336_data.text import Texts
 
 STAGE = "filter"
+REUSED_BYTES = 31 << 20
+"""Once glibc has freed a block this large it keeps smaller ones, and a batch need not fault in fresh memory."""
 
 
 @dataclass(frozen=True)
@@ -91,17 +93,22 @@ def _usable(parts: Outcomes, number: int) -> tuple[list[Done], str]:
 
 
 def _filter_input(folder: Path, group: Group, part: Part | None, filtering: Filtering) -> dict[str, Any]:
+    bytes(REUSED_BYTES)
     writer, sampler, count = ShardWriter(folder), Sampler(filtering.sample_pages), 0
     damages, origins = [Damage(source.location) for source in group], deque[int]()
 
-    def read() -> Iterator[Page]:
+    def read() -> Iterator[Page | Stretch]:
         for number, damage in enumerate(damages):
-            for page in _read_in_turn(part, filtering.options, damage, folder.parent):
-                origins.append(number)
-                yield page
+            for each in _read_in_turn(part, filtering.options, damage, folder.parent):
+                origins.extend([number] * (len(each) if isinstance(each, Stretch) else 1))
+                yield each
 
     for pages in batches_of(read()):
-        batch, inputs, count = Batch(pages), np.array([origins.popleft() for _ in pages]), count + len(pages)
+        batch, inputs, count = (
+            Batch(pages),
+            np.array([origins.popleft() for _ in range(len(pages))]),
+            count + len(pages),
+        )
         ids = ids_of(batch.records, group, inputs)
         sampler.offer(batch, ids, _add_batch(writer, batch, ids, inputs, filtering))
     sample = sampler.write(folder / SAMPLE_FILE, filtering.steps)
@@ -124,7 +131,7 @@ def _add_batch(writer: ShardWriter, batch: Batch, ids: Hashes, inputs: Ints, fil
     return sifted.verdicts
 
 
-def _read_in_turn(part: Part | None, options: ReadOptions, damage: Damage, shared: Path) -> Iterator[Page]:
+def _read_in_turn(part: Part | None, options: ReadOptions, damage: Damage, shared: Path) -> Iterator[Page | Stretch]:
     """Locks in the stage's folder count the connections of all workers, under any executor."""
     limited = damage.location.startswith(COMMON_CRAWL)
     with one_of(MAX_CONNECTIONS, shared / "connection") if limited else nullcontext(), suppress(DamagedInput):

@@ -40,6 +40,7 @@ class Sampler:
 
     def offer(self, batch: Batch, ids: Hashes, verdicts: Verdicts) -> None:
         def lowest(held: list[Drawn], rows: np.ndarray, count: int) -> list[Drawn]:
+            rows = rows[batch.hashes[rows] <= held[-1].hash] if len(held) == count else rows
             new = [Drawn(int(batch.hashes[row]), int(ids[row]), batch.pages[row]) for row in rows[:count]]
             return sorted(held + new)[:count]
 
