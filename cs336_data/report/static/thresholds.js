@@ -165,8 +165,12 @@ function savedBounds(sample) {
 
 function readout(data, bounds, reset) {
   const sample = data.what_if, { totals } = sample, isSelected = Boolean(data.selection?.copies);
-  const edits = () => sample.rules.flatMap((rule, index) =>
-    (bounds[index] === boundOf(rule) ? [] : rule.switch?.split(" ") ?? [`${rule.key}=${bounds[index]}`]));
+  function edits() {
+    const all = sample.rules.flatMap((rule, index) =>
+      (bounds[index] === boundOf(rule) ? [] : rule.switch?.split(" ") ?? [`${rule.key}=${bounds[index]}`]));
+    const offSwitch = (each) => each.replace(/[^.=]+=.*/, "enabled=false"); // It makes the step's other settings idle.
+    return all.filter((each) => each === offSwitch(each) || !all.includes(offSwitch(each)));
+  }
   const figures = el("div.figures", { "aria-live": "polite" }), text = el("code.command", { tabindex: 0 });
   const idle = el("p.muted", { tabindex: -1 }, "These are the run's own counts.");
   const empty = el("p.problem", "No measured page would be left, and a run that leaves none fails.");
