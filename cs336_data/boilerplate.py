@@ -50,12 +50,32 @@ def main_texts(
 
 def line_probabilities(lines: Texts, offsets: Ints, model: Path = MODEL) -> Floats:
     """For lines as `describe` takes them. All the lines of a clean page get 1, and of one without content 0."""
-    long_pages = np.flatnonzero(np.diff(offsets) > LONGEST_SECTION)
-    cuts = [np.arange(offsets[page], offsets[page + 1], LONGEST_SECTION) for page in long_pages]
-    offsets = np.unique(np.concatenate([offsets, *cuts]))
-    scores = load_network(model).scores(lines, offsets)
-    is_clean, is_empty = np.repeat(np.add.reduceat(scores[1:], offsets[:-1], axis=1) > 0, np.diff(offsets), axis=1)
-    return np.where(is_clean, 1, np.where(is_empty, 0, 0.5 + 0.5 * np.tanh(scores[0] / 2))).astype(np.float64)
+    sections = np.empty(len(offsets) + len(lines) // LONGEST_SECTION, np.int64)
+    sections = sections[: _cut_sections(offsets, LONGEST_SECTION, sections)]
+    scores = load_network(model).scores(lines, sections)
+    probabilities = (0.5 + 0.5 * np.tanh(scores[0] / 2)).astype(np.float64)
+    _apply_votes(np.add.reduceat(scores[1:], sections[:-1], axis=1), sections, probabilities)
+    return probabilities
+
+
+@kernel
+def _cut_sections(offsets: Ints, longest: int, sections: Ints) -> int:
+    """Write their offsets, and return how many those are. A page without lines has no section."""
+    count = 0
+    for page in range(len(offsets) - 1):
+        for start in range(offsets[page], offsets[page + 1], longest):
+            sections[count], count = start, count + 1
+    sections[count] = offsets[-1]
+    return count + 1
+
+
+@kernel
+def _apply_votes(votes: Floats, sections: Ints, probabilities: Floats) -> None:
+    for section in range(len(sections) - 1):
+        is_clean, is_empty = votes[0, section] > 0, votes[1, section] > 0
+        if is_clean or is_empty:
+            for line in range(sections[section], sections[section + 1]):
+                probabilities[line] = is_clean
 
 
 @kernel

@@ -46,7 +46,7 @@ def utf8(text: str) -> bytes:
 def offsets_of(sizes: NDArray[Any]) -> Ints:
     """Where each of several pieces starts when they are laid end to end, and where the last one ends."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
+    np.add.accumulate(sizes, out=offsets[1:])
     return offsets
 
 
@@ -64,7 +64,7 @@ def slices_of(sizes: NDArray[Any], limit: int) -> Iterator[slice]:
     """Consecutive runs of items whose sizes add up to at most `limit`; a larger item stands alone."""
     offsets, start = offsets_of(sizes), 0
     while start < len(sizes):
-        stop = max(start + 1, int(np.searchsorted(offsets, offsets[start] + limit, side="right")) - 1)
+        stop = max(start + 1, int(offsets.searchsorted(offsets[start] + limit, "right")) - 1)
         yield slice(start, stop)
         start = stop
 
@@ -112,7 +112,7 @@ class Texts:
     def __post_init__(self) -> None:
         # numba compiles again for each kind of array, so there is only one kind.
         data = self.data.view()
-        data.flags.writeable = False
+        data.setflags(write=False)
         object.__setattr__(self, "data", data)
         object.__setattr__(self, "starts", np.array(self.starts, np.int64))
         object.__setattr__(self, "ends", np.array(self.ends, np.int64))
