@@ -55,7 +55,21 @@ def without_markup(texts: Texts) -> Texts:
             return b" " * (len(match[0]) if match[0].startswith(b"[") else 1)
         return html.unescape(re.sub("^&(amp;)+(?=.)", "&", match[0].decode())).encode()
 
-    return Texts.of(MARKUP.sub(plain, text) for text in texts)
+    marked = np.empty(len(texts), np.bool_)
+    _find_openings(texts.data, texts.starts, texts.ends, marked)
+    rows = np.flatnonzero(marked)
+    return texts.replaced(rows, Texts.of(MARKUP.sub(plain, text) for text in texts.take(rows)))
+
+
+@kernel
+def _find_openings(data: Bytes, starts: Ints, ends: Ints, found: Mask) -> None:
+    """Whether `MARKUP` could match. With no branch, this is many times faster than its search."""
+    for text in range(len(starts)):
+        firsts, seconds, opens = data[starts[text] : ends[text]], data[starts[text] + 1 :], np.uint8(0)
+        for at in range(len(firsts) - 1):
+            is_mark = (firsts[at] == 0x26) | (firsts[at] == 0x3C) | (firsts[at] == 0x5B)
+            opens = np.uint8(opens | np.uint8(is_mark & (seconds[at] > 0x20) & (seconds[at] < 0x80)))
+        found[text] = opens != 0
 
 
 def folded_words(texts: Texts) -> FoldedWords:

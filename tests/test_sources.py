@@ -9,7 +9,7 @@ import pytest
 
 from cs336_data.core import http
 from cs336_data.core.errors import DamagedInput, DataError, UsageError
-from cs336_data.formats import decoding, find_sources, read_pages, read_text
+from cs336_data.formats import Page, decoding, find_sources, read_pages, read_text
 from cs336_data.formats.sources import short_names
 from tests.inputs import COMPRESSORS, PAGES, contents, member, read, save, wet_members
 from tests.server import Reply, Server
@@ -80,7 +80,7 @@ def test_an_earlier_run_gives_its_documents(tmp_path):
     save(tmp_path, "ledger/0.parquet", parquet(ROWS))
     path = save(tmp_path, "documents/0.parquet", parquet([RUN_ROW]))
     assert names(tmp_path, ".") == ["documents/0.parquet"]
-    assert read(path, text_field="body") == ([(0, "http://a.example/", b"kept", "", '{"year":2020}', "")], "")
+    assert read(path, text_field="body") == ([Page(0, "http://a.example/", b"kept", "", '{"year":2020}')], "")
 
 
 def test_a_list_of_common_crawl_files_costs_no_requests(tmp_path):

@@ -29,7 +29,7 @@ from cs336_data.pipeline.shard_writer import ShardWriter, shards_of
 from cs336_data.pipeline.splitting import Group, Outcomes, ids_of, in_parts, renumbered, with_numbers
 from cs336_data.steps.base.page import PageStep
 from cs336_data.steps.base.shard import INPUT_NUMBER, METADATA, RAW, TEXT, Shard
-from cs336_data.steps.base.sieve import Verdicts, places_of
+from cs336_data.steps.base.sieve import Sifted, places_of
 from cs336_data.text import Texts
 
 STAGE = "filter"
@@ -110,12 +110,15 @@ def _filter_input(folder: Path, group: Group, part: Part | None, filtering: Filt
             count + len(pages),
         )
         ids = ids_of(batch.records, group, inputs)
-        sampler.offer(batch, ids, _add_batch(writer, batch, ids, inputs, filtering))
+        sampler.offer(batch, ids, *_add_batch(writer, batch, ids, inputs, filtering))
     sample = sampler.write(folder / SAMPLE_FILE, filtering.steps)
     return writer.finish() | {"sample_schema": sample, "pages": count, "damage": list(map(asdict, damages))}
 
 
-def _add_batch(writer: ShardWriter, batch: Batch, ids: Hashes, inputs: Ints, filtering: Filtering) -> Verdicts:
+def _add_batch(
+    writer: ShardWriter, batch: Batch, ids: Hashes, inputs: Ints, filtering: Filtering
+) -> tuple[Sifted, Texts]:
+    """Returns what the steps made of the batch, and the final text of the pages that they kept."""
     sifted = batch.sift(filtering.steps, measure_all=filtering.annotate)
     kept = np.flatnonzero(sifted.verdicts.kept)
     texts, raw = sifted.texts.take(kept) if filtering.annotate else sifted.texts, batch.texts.take(kept)
@@ -128,7 +131,7 @@ def _add_batch(writer: ShardWriter, batch: Batch, ids: Hashes, inputs: Ints, fil
         columns["verdicts"], stored[AS_READ] = sifted.every_verdict(), (kept, batch.texts.take(kept))
     stored[METADATA] = kept, Texts.of(batch.metadata[kept])
     writer.add(columns, stored)
-    return sifted.verdicts
+    return sifted, texts
 
 
 def _read_in_turn(part: Part | None, options: ReadOptions, damage: Damage, shared: Path) -> Iterator[Page | Stretch]:

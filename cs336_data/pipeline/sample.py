@@ -1,11 +1,13 @@
 """A page that is cut early has no later measurements, and its input may be gone. So each input leaves a sample."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cs336_data.core.kernels import Hashes
@@ -14,7 +16,8 @@ from cs336_data.formats.batches import batches_of
 from cs336_data.pipeline.batches import Batch
 from cs336_data.steps.base.corpus import described
 from cs336_data.steps.base.page import PageStep
-from cs336_data.steps.base.sieve import Verdicts
+from cs336_data.steps.base.sieve import Sifted, Verdicts
+from cs336_data.text import Texts
 
 SAMPLE_FILE = "sample.parquet"
 EXAMPLES = 2
@@ -28,6 +31,8 @@ class Drawn(NamedTuple):
     hash: int
     id: int
     page: Page
+    passed: tuple[pa.Table, bytes] | None
+    """The measurements and final text of a page that every step has seen already."""
 
 
 class Sampler:
@@ -38,11 +43,18 @@ class Sampler:
         self._sample: list[Drawn] = []
         self._examples: dict[tuple[str | None, str | None], list[Drawn]] = {}
 
-    def offer(self, batch: Batch, ids: Hashes, verdicts: Verdicts) -> None:
+    def offer(self, batch: Batch, ids: Hashes, sifted: Sifted, kept_texts: Texts) -> None:
+        verdicts, measurements = sifted.verdicts, pa.table({"id": ids, **sifted.measurements})
+        places = np.cumsum(verdicts.kept) - 1
+
         def lowest(held: list[Drawn], rows: np.ndarray, count: int) -> list[Drawn]:
-            rows = rows[batch.hashes[rows] <= held[-1].hash] if len(held) == count else rows
-            new = [Drawn(int(batch.hashes[row]), int(ids[row]), batch.pages[row]) for row in rows[:count]]
-            return sorted(held + new)[:count]
+            rows = (rows[batch.hashes[rows] <= held[-1].hash] if len(held) == count else rows)[:count]
+            kept = rows[verdicts.codes[rows] == 0]
+            table = measurements.take(kept) if len(kept) else measurements
+            texts = zip(kept.tolist(), kept_texts.take(places[kept]), strict=True)
+            passed = {row: (table.slice(place, 1), bytes(text)) for place, (row, text) in enumerate(texts)}
+            new = [Drawn(int(batch.hashes[row]), int(ids[row]), batch.pages[row], passed.get(row)) for row in rows]
+            return sorted(held + new, key=lambda drawn: (drawn.hash, drawn.id))[:count]
 
         self._seen += len(ids)
         if self._size:
@@ -68,18 +80,16 @@ class Sampler:
         weights = self._weights(self._sample)
         with_text = {drawn.id: 0.0 for drawn in examples}
         with_text |= self._weights(self._sample[: -(-self._size // WITH_TEXT)])
-        chosen = {drawn.id: drawn.page for drawn in self._sample + examples}
+        chosen = {drawn.id: drawn for drawn in self._sample + examples}
 
-        rows, every_id = [], iter(chosen)
-        for pages in batches_of(chosen.values()):
-            batch, ids = Batch(pages), [next(every_id) for _ in pages]
-            sifted = batch.sift(steps, measure_all=True)
+        rows = []
+        for batch, ids, sifted in _measured(list(chosen.values()), steps):
             columns = {
                 "id": np.array(ids, np.uint64),
                 **batch.identity(),
                 "weight": np.array([weights.get(each, 0.0) for each in ids]),
                 "text_weight": pa.array([with_text.get(each) for each in ids], pa.float64()),
-                "languages": pa.array([page.languages for page in pages], pa.string()),
+                "languages": pa.array(batch.languages, pa.string()),
                 "cleaned_bytes": sifted.texts.sizes,
             }
             for name, texts in (("text", batch.texts), ("cleaned", sifted.texts)):
@@ -89,8 +99,24 @@ class Sampler:
             columns |= sifted.verdicts.columns()
             columns["evidence"] = _evidence(steps, *(columns[name].to_pylist() for name in ("step", "cleaned", "text")))
             rows.append(pa.table(columns | sifted.measurements))
-        write_sample(path, table := pa.concat_tables(rows, promote_options="permissive"))
+        table = pa.concat_tables(rows, promote_options="permissive")
+        write_sample(path, table.take(pc.index_in(np.array(list(chosen), np.uint64), table["id"].combine_chunks())))
         return described([table.schema])
+
+
+def _measured(chosen: list[Drawn], steps: Mapping[str, PageStep]) -> Iterator[tuple[Batch, list[int], Sifted]]:
+    """With every step's measurements. Only a page that was removed has to go through the steps again."""
+    removed, kept = [each for each in chosen if not each.passed], [each for each in chosen if each.passed]
+    ids = (each.id for each in removed)
+    for pages in batches_of(each.page for each in removed):
+        yield (batch := Batch(pages)), [*islice(ids, len(pages))], batch.sift(steps, measure_all=True)
+    if kept:
+        tables, texts = zip(*filter(None, (each.passed for each in kept)), strict=True)
+        table = pa.concat_tables(tables, promote_options="permissive").drop_columns("id").combine_chunks()
+        sifted = Sifted(
+            Verdicts(len(kept)), dict(zip(table.column_names, table.columns, strict=True)), {}, Texts.of(texts)
+        )
+        yield Batch([each.page for each in kept]), [each.id for each in kept], sifted
 
 
 def _evidence(steps: Mapping[str, PageStep], removers: list[str], cleaned: list[str], raw: list[str]) -> pa.Array:

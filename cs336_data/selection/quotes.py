@@ -190,7 +190,9 @@ def _hash_runs(
                 keys[count], rows[count] = _hash(letters, at, stop), text
                 _remember(bits, keys[count])
                 if stop - at >= LONG_HEAD:
-                    _remember(bits, _hash(letters, at, at + LONG_HEAD))
+                    head = _hash(letters, at, at + LONG_HEAD)
+                    _remember(bits, head)
+                    _remember(bits, mix(head))  # A false hit on a head is dear, so it must pass twice.
                 else:
                     _remember(short_bits, _hash(letters, at, at + short_head))
                 count += 1
@@ -214,7 +216,8 @@ def _find_runs(
         for word in range(offsets[text], last):
             at = bounds[word]
             short = _may_hold(short_bits, _hash(letters, at, min(at + short_head, bounds[last])))
-            long = at + LONG_HEAD <= bounds[last] and _may_hold(bits, _hash(letters, at, at + LONG_HEAD))
+            head = _hash(letters, at, min(at + LONG_HEAD, bounds[last]))
+            long = _may_hold(bits, head) and _may_hold(bits, mix(head))
             if not (short or long):
                 continue
             for end in range(word + 1, min(word + MOST_WORDS, last) + 1):
