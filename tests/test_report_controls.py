@@ -45,6 +45,17 @@ def test_no_control_offers_what_the_command_refuses(selected_run, visit):
     assert assignments(page) == []
 
 
+def test_turning_a_step_off_lifts_its_other_rules_too(selected_run, visit):
+    page = visit(selected_run.folder)
+    page.click("#thresholds summary")
+    page.uncheck("[data-key='language_header.keep'] input")
+    page.uncheck("[data-key='language_header.drop_little_english'] input")
+    both = assignments(page), estimates(page), page.inner_text(f"{ENGLISH} .overlap")
+    page.check("[data-key='language_header.drop_little_english'] input")
+    assert both == (["language_header.enabled=false"], estimates(page), page.inner_text(f"{ENGLISH} .overlap"))
+    assert assignments(page) == both[0]
+
+
 def test_the_keyboard_moves_a_slider_and_copies_a_command_that_runs(selected_run, visit, tmp_path):
     folder = shutil.copytree(
         selected_run.folder, tmp_path / "it's a run" / "run", ignore=shutil.ignore_patterns("work")

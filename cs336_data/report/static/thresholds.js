@@ -163,14 +163,16 @@ function savedBounds(sample) {
   return bounds.some((bound, index) => bound !== own[index] && bound !== null && objection(sample, bounds, index, bound)) ? own : bounds;
 }
 
+// Some rules can be lifted only by turning their step off, and that lifts its other rules too.
+function isOverruled(sample, bounds, rule) {
+  const turnsOff = (other, index) => other.step === rule.step && bounds[index] === null && other.switch.endsWith(".enabled=false");
+  return (sample.rules.find(turnsOff) ?? rule) !== rule;
+}
+
 function readout(data, bounds, reset) {
   const sample = data.what_if, { totals } = sample, isSelected = Boolean(data.selection?.copies);
-  function edits() {
-    const all = sample.rules.flatMap((rule, index) =>
-      (bounds[index] === boundOf(rule) ? [] : rule.switch?.split(" ") ?? [`${rule.key}=${bounds[index]}`]));
-    const offSwitch = (each) => each.replace(/[^.=]+=.*/, "enabled=false"); // It makes the step's other settings idle.
-    return all.filter((each) => each === offSwitch(each) || !all.includes(offSwitch(each)));
-  }
+  const edits = () => sample.rules.flatMap((rule, index) => (bounds[index] === boundOf(rule) || isOverruled(sample, bounds, rule)
+    ? [] : rule.switch?.split(" ") ?? [`${rule.key}=${bounds[index]}`]));
   const figures = el("div.figures", { "aria-live": "polite" }), text = el("code.command", { tabindex: 0 });
   const idle = el("p.muted", { tabindex: -1 }, "These are the run's own counts.");
   const empty = el("p.problem", "No measured page would be left, and a run that leaves none fails.");
@@ -199,7 +201,7 @@ function thresholds(data, before) {
 
   function update() {
     pending = 0;
-    const after = judge(sample, bounds);
+    const after = judge(sample, bounds.map((bound, index) => (isOverruled(sample, bounds, sample.rules[index]) ? null : bound)));
     counts.update(estimate(sample, after));
     cards.forEach((card) => card.update(after));
     saveBounds(sample, bounds);
