@@ -1,5 +1,6 @@
 """The Ray executor. Ray only places the tasks: their files go through a shared file system, and retries are ours."""
 
+import gc
 import importlib.util
 import logging
 import math
@@ -56,14 +57,13 @@ class Ray:
         remote = ray.remote(num_cpus=1, max_retries=0)(_attempt_on_node).options(name=f"cs336-data {stage}")
         environment = {name: os.environ[name] for name in FORWARDED if name in os.environ}
         (notes := tasks[0].logs / "ray").mkdir(parents=True, exist_ok=True)
-        waiting, retries, limit, last_look = deque(tasks), Retries(many_machines=True), 0, -math.inf
+        waiting, retries, limit, last_look = deque(tasks), Retries(many_machines=True), 0.0, -math.inf
         while waiting or self._running:
             ended: list[tuple[Task, Outcome, bool]] = []
             if time.monotonic() - last_look >= LOOK_SECONDS:
                 nodes, last_look = ray.nodes(), time.monotonic()
                 ended += self._give_up_on(ray, {node["NodeID"] for node in nodes if not node["Alive"]})
-                # More than can run, so that no CPU waits for us and a cluster that can grow sees a reason to.
-                limit = self.workers or 8 + 2 * sum(node["Resources"].get("CPU", 0) for node in nodes if node["Alive"])
+                limit = self._most_submitted(sum(node["Resources"].get("CPU", 0) for node in nodes if node["Alive"]))
             while waiting and len(self._running) < limit:
                 task, note = waiting.popleft(), notes / os.urandom(8).hex()
                 self._running[remote.remote(pickle.dumps(task), note, sys.path, environment)] = task, note
@@ -78,6 +78,12 @@ class Ray:
                     waiting.append(task)
                 else:
                     yield task, final(outcome)
+
+    def _most_submitted(self, cpus: float) -> float:
+        """More than can run, so that no CPU waits for us and a cluster that can grow sees a reason to."""
+        if self.workers:
+            return self.workers if cpus > self.workers else self.workers + cpus
+        return 8 + 2 * cpus
 
     def _give_up_on(self, ray: Any, dead: set[str]) -> Iterator[tuple[Task, Outcome, bool]]:
         """Ray waits for minutes on a task whose node fell silent. One that has not begun may be bound for that node."""
@@ -151,6 +157,7 @@ def _outcome(ray: Any, ended: Any) -> Outcome:
 def _attempt_on_node(pickled: bytes, note: Path, path: list[str], environment: dict[str, str]) -> Outcome:
     import ray
 
+    gc.set_threshold(100_000)  # As the command does, for the workers that it forks.
     with suppress(OSError):
         note.write_text(ray.get_runtime_context().get_node_id())
     sys.path += [each for each in path if each not in sys.path]  # For a user's own filter.
