@@ -264,6 +264,13 @@ def test_planted_pages_leave_no_trace(tmp_path):
     assert (told["pages_removed"], told["pages_removed_by_short"], told["documents"]) == (9, 2, 10)
 
 
+def test_a_short_question_is_found_without_its_label_or_the_rest_of_its_row(tmp_path):
+    forms = ["Question 12: {}", "- **Q3.** {}", "(4) {}", "5\t{}\tVltava", "Question: {}\nAnswer: no", "Steps\n1. {}"]
+    questions = [" ".join(text.split()[:8]) for text in pages_about("sea", len(forms))]
+    rows = [{"text": form.format(question)} for form, question in zip(forms, questions, strict=True)]
+    assert gone(tmp_path, questions, exclude=write_rows(tmp_path / "set.jsonl", rows))[0] == [True] * 5 + [False]
+
+
 def test_a_run_made_by_removing_a_line_is_caught(tmp_path):
     words = pages_about("sea", 1)[0].split()[:13]
     page = "\n".join([pages_about("farm", 1)[0], " ".join(words[:6]), "Share this page", " ".join(words[6:])])

@@ -163,6 +163,19 @@ def test_the_best_tenth_is_exact_across_files_and_ties(tmp_path, lowest):
 def test_keep_best_names_the_scores_that_there_are(bare):
     with pytest.raises(UsageError, match="no earlier step records edu.*mine_size"):
         bare("ab", "def f(text): return {'size': len(text)}", keep_best__score="edu")
+    with pytest.raises(UsageError, match="no earlier step records tokens"):
+        bare("ab", "def f(text): return True", keep_best__score="tokens")
+
+
+def test_a_flag_or_label_may_be_missing_from_a_whole_input(tmp_path):
+    (code := tmp_path / "f.py").write_text(
+        "def f(text): return {'a': {'flag': True, 'topic': 'x', 'long': False}, 'b': {'topic': None, 'long': False}}"
+        ".get(text, False)"
+    )
+    paths = [write_jsonl(tmp_path / f"{texts}.jsonl", numbered(texts)) for texts in ("a", "ac", "b", "c")]
+    overrides = {"custom.f.function": f"{code}:f", "custom.f.drop_long": True}
+    ledger = rows_of(run(paths, tmp_path / "out", recipe="tokenize-only", overrides=overrides, workers=1))
+    assert [(row["f_flag"], row["f_topic"]) for row in ledger] == [(True, "x")] * 2 + [(None, None)] * 3
 
 
 @pytest.fixture(scope="module")

@@ -19,6 +19,7 @@ OUR_PACKAGES = ("cs336_data", "cs336_basics")
 _NOT_FOLLOWED = re.compile(r"cs336_data\.engine(?!\.exchange)\b")
 _FOR_TYPES = re.compile(r"\nif (?:\w+\.)?TYPE_CHECKING:.*(?:\n(?:[ \t].*)?$)*", re.MULTILINE)
 _IMPORT = re.compile(r"import\b[ \t]*(\((?:#.*|[^)#])*\)|[\w., \t*]+)")
+_BY_NAME = re.compile(r"""import(?:_module|__)\(\s*["']([\w.]+)["']""")
 _BEFORE_IMPORT = re.compile(r"(?:[^#]*[;:])?\s*(?:from\s*(\.*)\s*([\w.]*)\s+)?")
 
 
@@ -99,6 +100,7 @@ def _scan(path: Path, script_folder: Path | None) -> tuple[str, list[Path]]:
 def _statements(text: str) -> Iterator[tuple[int, str, list[str]]]:
     """For each import: its number of leading dots, the module, and the names taken from it."""
     text = _FOR_TYPES.sub("", text.replace("\r\n", "\n").replace("\\\n", " "))
+    yield from ((0, name, []) for name in _BY_NAME.findall(text))
     for found in _IMPORT.finditer(text):
         if before := _BEFORE_IMPORT.fullmatch(text, text.rfind("\n", 0, found.start()) + 1, found.start()):
             listed = re.sub(r"#.*|[()]", "", found[1]).split(",")

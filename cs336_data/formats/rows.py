@@ -94,6 +94,8 @@ def _parse(line: bytes) -> Any:
     try:
         return DECODER.decode(text.lstrip("\ufeff"))  # Joining files leaves byte order marks inside.
     except json.JSONDecodeError as error:
+        if text.strip() == "{":
+            raise ValueError("is only `{`: save the file as JSON Lines, one whole object on each line") from error
         names = ", ".join(map(repr, re.findall(r'[{,]\s*"(\w{1,40})"\s*:', text[:100_000])[:20])) or "none"
         fault = error.msg.removesuffix(" at").replace("Extra data", "Expecting a line feed")
         cause = f"{fault} at column {error.colno}; fields found: {names}"

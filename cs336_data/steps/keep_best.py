@@ -11,8 +11,8 @@ from cs336_data.core.errors import UsageError
 from cs336_data.core.kernels import Hashes, Mask
 from cs336_data.engine.exchange import ROWS, write_rows
 from cs336_data.engine.tasks import Done
-from cs336_data.steps.base.corpus import Corpus, CorpusStep, Outcome
-from cs336_data.steps.base.shard import Shard, blocks_of
+from cs336_data.steps.base.corpus import SHARED_COLUMNS, Corpus, CorpusStep, Outcome
+from cs336_data.steps.base.shard import INPUT_NUMBER, ROW, Shard, blocks_of
 from cs336_data.steps.base.step import STOOD_ASIDE, Reason
 
 MOST_ROWS = 8_000_000
@@ -40,7 +40,10 @@ class KeepBest(CorpusStep):
         english_only = (name for name, step in corpus.context.page_steps.items() if step.english_only() is True)
         scorer = next((name for name in english_only if self.score.startswith(f"{name}_")), "")
         counts = corpus.map(_count_judged, scorer) if scorer else [len(shard) for shard in corpus.shards]
-        numbers = [each.name for each in corpus.schema if pa.types.is_floating(each.type) or each.type == pa.int64()]
+        recorded = [each for each in corpus.schema if each.name not in (ROW, INPUT_NUMBER, *SHARED_COLUMNS.names)]
+        numbers = [
+            each.name for each in recorded if pa.types.is_floating(each.type) or pa.types.is_signed_integer(each.type)
+        ]
         if not sum(counts):
             return corpus
         if self.score not in numbers:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from cs336_data.core import pins
 from cs336_data.core.errors import DataError
@@ -40,8 +41,13 @@ class Function(Bounded):
         for row, result in enumerate(self._results(texts, pages)):
             with self._blaming(pages.urls[row] or repr(texts[row][:60])):
                 results.append(self._named(result))
-        names = dict.fromkeys([name for result in results for name in result] + [r.measurement for r in self.rules()])
-        values = {name: _column([result.get(name) for result in results]) for name in names if name not in (KEEP, TEXT)}
+        bounded = [rule.measurement for rule in super().rules()]
+        names = dict.fromkeys([name for result in results for name in result] + bounded)
+        values = {
+            name: _column([result.get(name) for result in results], is_bounded=name in bounded)
+            for name in names
+            if name not in (KEEP, TEXT)
+        }
         values[REJECTED] = np.array([not result.get(KEEP, True) for result in results])
         rewritten = (result.get(TEXT, text) for result, text in zip(results, texts, strict=True))
         return Measured(values, Texts.of(rewritten) if TEXT in names else None)
@@ -111,8 +117,9 @@ def _scalar(value: Any) -> bool | float | str | None:
     return value if isinstance(value, str | None) else float(value)
 
 
-def _column(values: list[Any]) -> np.ndarray[Any, Any]:
-    """Labels, flags, or else numbers with NaN for those that are missing."""
-    if any(isinstance(value, str) for value in values):
-        return np.array([None if value is None else str(value) for value in values], object)
-    return np.array(values, np.bool_ if all(isinstance(value, bool) for value in values) else np.float64)
+def _column(values: list[Any], *, is_bounded: bool) -> Any:
+    """Labels, flags or numbers. Missing values say nothing of the type, which must be the same in every batch."""
+    kinds = {type(value) for value in values if value is not None}
+    if any(issubclass(kind, str) for kind in kinds):
+        return pa.array([None if value is None else str(value) for value in values])
+    return np.array(values, np.float64) if is_bounded or float in kinds else pa.array(values)
