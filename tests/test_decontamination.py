@@ -208,6 +208,16 @@ def test_a_page_is_checked_as_it_was_read_without_filtering_again(tmp_path):
     assert stored and stored == set(tmp_path.glob("run/work/filter/*/*.raw"))
 
 
+def test_a_page_is_checked_as_it_was_before_a_corpus_step_cut_it(tmp_path):
+    (code := tmp_path / "cut.py").write_text(
+        "from cs336_data.steps.base.corpus import CorpusStep, Outcome, Texts\n"
+        "def cut(shard): return Outcome(texts=Texts.of(' '.join(t.split()[::2]) for t in shard.texts().strings()))\n"
+        "class Cut(CorpusStep):\n    def run(self, corpus): return corpus.apply(cut)"
+    )
+    exclude, overrides = write_rows(tmp_path / "set.jsonl", [{"text": QUESTION}]), {"custom.cut.step": f"{code}:Cut"}
+    assert gone(tmp_path, [QUESTION], exclude=exclude, overrides=overrides)[0] == [True]
+
+
 def test_plain_text_in_a_warc_is_protected_and_other_records_are_named(tmp_path):
     texts = pages_about("sea", 2)
     with (tmp_path / "set.warc.gz").open("wb") as file:

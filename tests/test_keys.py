@@ -1,6 +1,7 @@
 """A task is redone when something that it uses changes, and only then."""
 
 import ast
+import re
 import shutil
 import sys
 from dataclasses import dataclass
@@ -36,6 +37,16 @@ def test_the_first_option_on_a_finished_run_does_not_filter_again(crawl, tmp_pat
     assert key_of(0) == key_of(0.0) != key_of(0.5)
 
 
+def test_a_setting_may_be_a_file_a_set_or_a_pattern(tmp_path):
+    (path := tmp_path / "words.txt").write_text("one")
+    before = key_of(path)
+    path.write_text("two")
+    assert key_of(path) != before and key_of(tmp_path / "a" / ("0" * 24)) == key_of(tmp_path / "b" / ("0" * 24))
+    assert key_of({"a", "b"}) == key_of({"b", "a"}) != key_of({"a"}) and key_of(re.compile("a")) != key_of(
+        re.compile("b")
+    )
+
+
 def test_an_exception_in_a_step_fails_the_run_and_blames_no_input(crawl, tmp_path, monkeypatch):
     monkeypatch.setattr(Gopher, "measure", lambda *_: {}["missing"])
     with pytest.raises(DataError, match="KeyError.*The traceback is in") as caught:
@@ -68,11 +79,19 @@ def test_imports_are_found_as_pythons_parser_finds_them():
 
 @pytest.mark.parametrize(
     ("edited", "counts"),
-    [*((name, True) for name in ("helper", "lazy", "kit/__init__", "kit/part", "kit/deep")), ("kit/other", False)],
+    [
+        *((name, True) for name in ("helper", "lazy", "named", "kit/__init__", "kit/part", "kit/deep")),
+        ("kit/other", False),
+    ],
 )
 def test_a_users_file_covers_its_siblings_wherever_they_are_kept(tmp_path, edited, counts):
     files = {"main": "import os, helper as h\ndef f():\n    import lazy; from kit.part import x", "helper": ""}
-    files |= {"lazy": "", "kit/__init__": "", "kit/part": "from . import (  # (why)\n deep,\n)"}
+    files |= {
+        "lazy": "importlib.import_module('named')",
+        "named": "",
+        "kit/__init__": "",
+        "kit/part": "from . import (  # (why)\n deep,\n)",
+    }
     (tmp_path / "a/kit").mkdir(parents=True)
     for name, text in (files | {"kit/deep": "", "kit/other": ""}).items():
         (tmp_path / f"a/{name}.py").write_text(text)

@@ -1,7 +1,7 @@
 """What a source file imports, directly or not, found without running it.
 
 Import statements are found by their text, wherever they stand, because parsing the package would add a fifth of a
-second to every run. A string that looks like one can only add a module too many.
+second to every run. A string that looks like an import can only cause work to be redone.
 """
 
 import hashlib

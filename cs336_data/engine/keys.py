@@ -3,12 +3,15 @@
 import dataclasses
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from cs336_data.core.pins import sha256
 from cs336_data.engine.code import code_of
 
 
@@ -29,9 +32,9 @@ class Keys:
         if isinstance(part, (list, tuple)):
             return [self._describe(each) for each in part]
         if isinstance(part, Path):
-            return (
-                part.name
-            )  # A path names a task's folder. Outside files come as pins or sources, with their identity.
+            return _describe_path(part)
+        if isinstance(part, (set, frozenset)):
+            return sorted(map(self._describe, part), key=json.dumps)
         if hasattr(part, "__qualname__"):
             return [self._name(part), self._describe(getattr(part, "__self__", None))]
         if dataclasses.is_dataclass(part):
@@ -41,12 +44,22 @@ class Keys:
             return [self._name(type(part)), self._describe(list(part))]
         if isinstance(part, Mapping):
             return self._describe(list(part.items()))
-        raise TypeError(f"a {type(part).__name__} cannot be part of a task's key")
+        try:
+            return to_jsonable_python(part)  # What else a setting may be, such as a pattern or a date.
+        except PydanticSerializationError:
+            raise TypeError(f"a {type(part).__name__} cannot be part of a task's key") from None
 
     def _name(self, definition: Any) -> str:
         if definition not in self._names:
             self._names[definition] = f"{definition.__module__}.{definition.__qualname__} {code_of(definition)[:24]}"
         return self._names[definition]
+
+
+def _describe_path(path: Path) -> Any:
+    """A task's folder is known by its key, wherever the work is kept. Any other file is known by its content."""
+    if within_task := re.search(r"/[0-9a-f]{24}\b[^/]*(/[^/]+)?$", str(path)):
+        return within_task[0]
+    return [str(path), sha256(path) if path.is_file() else None]
 
 
 def key_of(*parts: Any) -> str:

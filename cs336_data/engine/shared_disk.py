@@ -51,7 +51,7 @@ def await_listing(folder: Path, names: set[str]) -> None:
 
 
 def await_inputs(task: Task) -> None:
-    """On a node, wait for the folders among a task's arguments. Files in one that is late would pass for absent."""
+    """On a node, wait until the folders among a task's arguments are visible, so that no file seems missing."""
     for folder in {task.folder.parent, *_paths_in(task.arguments, set())}:
         if not once_visible(folder.exists, folder.parents[:2]):
             raise FileNotFoundError(f"{os.uname().nodename} cannot see {folder}, which must be on a shared file system")

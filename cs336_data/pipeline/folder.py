@@ -37,7 +37,7 @@ class RunFolder:
         If they are not, a file of the user's that is in the way of new ones is refused now, before any work.
         """
         if self._remote and self._remote.holds(key):
-            self.written.delete_results()  # Any are of an upload that was given up, or that had just ended.
+            self.written.delete_results()  # Local results can only be left over from an interrupted upload.
             return True
         written, tables = self.written, self._table_files()
         results = [name for name in written.files if name != REPORT]
@@ -140,7 +140,7 @@ def claim(path: Path, work: Path | None = None, remote: RemoteRun | None = None)
     except Exception as error:
         if str(error) == "Query interrupted":  # What DuckDB makes of Ctrl-C.
             raise KeyboardInterrupt from None
-        # By its words, since DuckDB's error has no number.
+        # A full disk is told by the message, since DuckDB's errors have no errno.
         full = [words for words in map(os.strerror, NO_ROOM) if words in str(error)]
         if not full or isinstance(error, DataError):
             raise

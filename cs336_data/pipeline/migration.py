@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
-from cs336_data.core.errors import UsageError
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.selection.settings import ScorerName
 from cs336_data.steps.base.step import Step
@@ -23,12 +22,10 @@ AS_IN_FIRST_RELEASE: dict[str, dict[str, Any]] = {
     | {"match": {"method": "em", "prior_tokens": 0}},
 }
 """By section, the settings added since, each with the value that does what the first release did."""
-GONE_SINCE_FIRST_RELEASE: dict[str, dict[str, str]] = {}
-"""By section, the settings that no longer exist or mean the same, each with what changed and what to do."""
 FIRST_RELEASE_SECTIONS = 17
 
 
-def upgraded(recipe: dict[str, Any], origin: str) -> dict[str, Any]:
+def upgraded(recipe: dict[str, Any]) -> dict[str, Any]:
     """A recipe that the first release wrote out in full, with what has been added since turned off. Any other as it is.
 
     Such a file has a table for every section of its time. Later ones have one for the main text too.
@@ -36,21 +33,7 @@ def upgraded(recipe: dict[str, Any], origin: str) -> dict[str, Any]:
     written = [name for name, section in recipe.items() if isinstance(section, dict) and name != "custom"]
     if MainText.name in recipe or "extends" in recipe or len(written) < FIRST_RELEASE_SECTIONS:
         return recipe
-    problems = [
-        f"{name}.{setting}: {advice}"
-        for name in written
-        for setting, advice in GONE_SINCE_FIRST_RELEASE.get(name, {}).items()
-        if setting in recipe[name] and recipe[name].get("enabled", True)
-    ]
-    if problems:
-        raise UsageError(f"{origin} was written by version 0.1.0. {' '.join(problems)}")
-    sections = {
-        name: _filled(
-            {key: value for key, value in recipe[name].items() if key not in GONE_SINCE_FIRST_RELEASE.get(name, {})},
-            AS_IN_FIRST_RELEASE.get(name, {}),
-        )
-        for name in written
-    }
+    sections = {name: _filled(recipe[name], AS_IN_FIRST_RELEASE.get(name, {})) for name in written}
     new_steps = [name for name, section in Recipe() if isinstance(section, Step) and name not in recipe]
     return recipe | sections | {name: {"enabled": False} for name in new_steps}
 

@@ -135,7 +135,7 @@ def _read(name: str, folder: Path, seen: tuple[Path, ...]) -> list[Source]:
     if path in seen:
         raise UsageError(f"{path}: this recipe extends itself")
     try:
-        settings = upgraded(tomllib.loads(read_text(str(path))), str(path))
+        settings = upgraded(tomllib.loads(read_text(str(path))))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path}: not valid TOML: {error}") from error
     bases = _read(str(settings.pop("extends")), path.parent, (*seen, path)) if "extends" in settings else []

@@ -93,7 +93,7 @@ def _adopt_results(written: Written) -> None:
     for path in paths:
         name = str(path.relative_to(run))
         written.files[name] = stamp_of(path, None if name in EDITABLE else 0)
-        if name in EDITABLE:  # Some edits cannot be seen without a record.
+        if name in EDITABLE:  # Without a record an edit may have been missed, so a copy is kept.
             (run / MARKER / "adopted").mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, run / MARKER / "adopted" / name)
 

@@ -16,7 +16,7 @@ from cs336_data.selection.quotes import LEAST_WORDS, QuoteFinder
 from cs336_data.selection.target import read_reference
 from cs336_data.steps.base.corpus import Corpus, CorpusStep, Outcome
 from cs336_data.steps.base.page import Pages
-from cs336_data.steps.base.shard import RAW, Shard
+from cs336_data.steps.base.shard import RAW, TEXT, Shard
 from cs336_data.steps.base.step import Reason
 from cs336_data.steps.pii import Pii
 from cs336_data.tokenizer import load_tokenizer
@@ -76,8 +76,9 @@ def _screen(
     for shard in block:
         # Cutting can delete half of a quotation, and it can join two halves, so every version of a text is checked.
         quoted, texts = np.full(len(shard), -1), shard.texts()
-        new = np.arange(len(shard)) if is_first else shard.rewritten()
-        for rows, version in [(new, texts.take(new)), *([shard.stored(RAW)] if is_first else [])]:
+        rewritten = shard.rewritten()
+        versions = [shard.stored(TEXT, oldest=True), shard.stored(RAW)] if is_first else []
+        for rows, version in [(rewritten, texts.take(rewritten)), *versions]:
             items = np.concatenate([np.empty(0, np.int64), *map(finder.find, version.batches())])
             quoted[rows] = np.where(quoted[rows] >= 0, quoted[rows], items)
         save_arrays(folder, **{f"{shard.number}": quoted})

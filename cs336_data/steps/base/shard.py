@@ -125,9 +125,9 @@ class Shard:
         """The value of each page's input."""
         return np.array([values.get(source, default) for source in self.sources])[self.column(INPUT_NUMBER)]
 
-    def stored(self, kind: str) -> tuple[Ints, Texts]:
+    def stored(self, kind: str, *, oldest: bool = False) -> tuple[Ints, Texts]:
         """Which of the pages have something of a kind in the newest layer that stores it, and what they have."""
-        layer = next((layer for layer in reversed(self.layers) if layer.stores(kind)), None)
+        layer = next((layer for layer in self.layers[:: 1 if oldest else -1] if layer.stores(kind)), None)
         rows, texts = layer.stored(kind) if layer else (self.rows[:0], Texts.of([]))
         _, indexes, places = np.intersect1d(self.rows, rows, assume_unique=True, return_indices=True)
         return indexes, texts.take(places)

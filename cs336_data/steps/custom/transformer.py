@@ -16,9 +16,8 @@ from cs336_data.steps.custom.bounded import VALUE, Bounded
 
 MODEL_FILES = ("*.json", "*.txt", "*.model", "*.safetensors")
 MOST_TOKENS = 8192
-CHARACTERS_A_TOKEN = (
-    12  # More than any real text has, so cutting a page this short first changes no token that is read.
-)
+# More than any real text has, so cutting a page this short first changes no token that is read.
+CHARACTERS_A_TOKEN = 12
 BATCH_TOKENS = {"cuda": 65_536, "cpu": 4096}
 
 
