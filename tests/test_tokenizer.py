@@ -128,6 +128,14 @@ def test_the_pin_in_released_recipes_still_loads():
     assert encode(load_tokenizer(pin), "Hello world") == [[15496, 995, 50256]]
 
 
+@pytest.mark.parametrize("end_token", ["<|endoftext|>", "Ġthe", "Ã©s"])
+def test_another_of_gpt2s_tokens_can_end_documents(oracle, end_token):
+    gpt2 = load_tokenizer("gpt2", end_token=end_token)
+    assert gpt2._spelled_end == [number for character in end_token for number in oracle.encode_ordinary(character)]
+    (ids,) = encode(gpt2, "in the cafés")
+    assert ids.index(gpt2.end_token) == len(ids) - 1
+
+
 def test_no_texts():
     assert encode(load_tokenizer("gpt2")) == []
 

@@ -2,7 +2,6 @@
 
 import threading
 from functools import cached_property
-from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,16 +23,22 @@ GPT2_END_TOKEN = "<|endoftext|>"
 
 
 class Gpt2Vocabulary:
+    """A run with the usual end token does without parsing the file, and decoding does without numba."""
+
+    size = gpt2.END_OF_TEXT + 1
+    dtype: np.dtype[Any] = np.dtype("<u2")
+
     def __init__(self, path: Path) -> None:
-        model = gpt2.read_model(path)
-        self._ids: dict[str, int] = model["vocab"]
-        self._spellings, self._merges = list(self._ids), model["merges"]
-        self._lock = threading.Lock()
-        self.size = len(self._ids)
-        self.dtype: np.dtype[Any] = np.dtype("<u2")
+        self._path, self._lock = path, threading.Lock()
+
+    @cached_property
+    def _spellings(self) -> list[str]:
+        return list(gpt2.read_model(self._path)["vocab"])
 
     def id_of(self, token: str) -> int | None:
-        return self._ids.get(token)
+        if token == GPT2_END_TOKEN:
+            return gpt2.END_OF_TEXT
+        return self._spellings.index(token) if token in self._spellings else None
 
     def token_of(self, number: int) -> str | None:
         return self._spellings[number] if number < self.size else None
@@ -42,20 +47,17 @@ class Gpt2Vocabulary:
         return GPT2_END_TOKEN
 
     def ids_of_character(self, character: str) -> list[int]:
-        if character.isascii():  # Those of the usual end token, which spares loading numba.
-            return [self._ids[character]]
+        if "!" <= character <= "~":  # The first tokens.
+            return [ord(character) - ord("!")]
         from cs336_data.text import Texts
 
         return self.encode(Texts.of([character]), gpt2.END_OF_TEXT)[0][:-1].tolist()
 
     @cached_property
     def _cache(self) -> "WordCache":
-        from cs336_data.text import Texts, offsets_of  # Decoding does without numba.
         from cs336_data.tokenizer.word_cache import WordCache
 
-        offsets = offsets_of(np.fromiter(map(len, self._spellings), np.int64, self.size))
-        tokens = Texts.packed(np.frombuffer(gpt2.bytes_of(self._spellings), np.uint8), offsets)
-        return WordCache(tokens, np.fromiter(map(str.index, self._merges, repeat(" ")), np.int64))
+        return WordCache(self._path)
 
     def encode(self, texts: "Texts", end: int) -> tuple[Tokens, "Ints"]:
         with self._lock:

@@ -1,12 +1,13 @@
 """GPT-2's ids at many times tiktoken's speed, by merging each word only once."""
 
 import secrets
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cs336_basics.gpt2 import END_OF_TEXT
-from cs336_data.core.kernels import Bytes, Hashes, Ints, eight_bytes, inline, kernel, mix
+from cs336_basics.gpt2 import END_OF_TEXT, bytes_of, read_model
+from cs336_data.core.kernels import Bytes, Hashes, Ints, eight_bytes, inline, kernel, mix, stored_table
 from cs336_data.text import Texts, offsets_of
 from cs336_data.tokenizer.merging import SINGLE_BYTES, Ids, Merger
 from cs336_data.tokenizer.splitting import Numbers, Splitter
@@ -19,17 +20,26 @@ LONG = 16  # From this many bytes on, a word does not fit in its key.
 BYTE_MASKS = np.array([256**size - 1 for size in range(9)], np.uint64)
 
 
+@stored_table
+def _read_tokens(*, path: str) -> tuple[Bytes, Bytes, Bytes]:
+    """From GPT-2's own file: the tokens end to end, their sizes, and the sizes of the halves of each that is a pair."""
+    model = read_model(Path(path))
+    halves = " ".join(model["merges"]).split(" ")
+    sizes, half_sizes = (np.fromiter(map(len, each), np.uint8) for each in (model["vocab"], halves))
+    return np.frombuffer(bytes_of(model["vocab"]), np.uint8), sizes, half_sizes
+
+
 class WordCache:
     """Each word has an entry. The first entries are the tokens themselves, so there an entry's number is its id."""
 
-    def __init__(self, tokens: Texts, first_halves: Ints) -> None:
-        """`tokens` is the vocabulary, packed. `first_halves` has the size of the first half of each that is a pair."""
-        self._tokens, self._splitter = tokens, Splitter(tokens)
+    def __init__(self, path: Path) -> None:
+        data, sizes, half_sizes = _read_tokens(path=str(path))
+        self._tokens = tokens = Texts.packed(data, offsets_of(sizes))
+        self._splitter = Splitter(tokens)
         self._seed = np.uint64(secrets.randbits(64))  # So that no page can be written to crowd one slot.
         self._block = np.empty((BLOCK_WORDS, 2), np.uint64), np.empty(BLOCK_WORDS, np.uint32)
         self._start_again(0)
-        halves = np.column_stack([first_halves, tokens.sizes[SINGLE_BYTES:END_OF_TEXT] - first_halves])
-        self._look_up(tokens, 0, SINGLE_BYTES, halves := halves.astype(np.uint32).ravel())
+        self._look_up(tokens, 0, SINGLE_BYTES, halves := half_sizes.astype(np.uint32))
         self._merger = Merger(tokens.data[:SINGLE_BYTES], halves)
 
     def _start_again(self, next_word_size: int) -> None:
