@@ -35,6 +35,7 @@ def test_pages_are_drawn_by_fate_step_and_domain(demo_run):
         assert all(page["text"] if options == "--kept" else (page["url"], page["raw_text"]) in texts for page in pages)
     assert all(page["kept"] and page["raw_text"] != page["text"] for page in drawn(demo_run, "--changed"))
     assert "Did you mean gopher?" in command("look", demo_run.folder, "--step", "gofer", status=2).stderr
+    assert "min_words" in command("look", demo_run.folder, "--step", "gopher.min_word", status=2).stderr
     assert "does not apply" in command("look", demo_run.folder, "--record", 0, status=2).stderr
 
 

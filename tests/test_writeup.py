@@ -211,6 +211,13 @@ def test_the_harm_table_has_both_classifiers(demo_run, tmp_path):
     assert "The toxic classifier alone flags" in text
 
 
+def test_a_run_that_masks_only_keys_has_a_writeup(tmp_path):
+    (tmp_path / "main.py").write_text("def double(number):\n    return 2 * number\n")
+    command("submission", folder := run(tmp_path / "main.py", tmp_path / "run", recipe="code", workers=1).folder)
+    assert "email addresses" not in (folder / "submission/writeup.md").read_text()
+    assert "main.py, record 0" in command("look", folder).stdout
+
+
 def test_elapsed_time_survives_a_rerun(tmp_path):
     pages = write_jsonl(tmp_path / "pages.jsonl", numbered(map(article, range(3))))
     first, second = (

@@ -40,6 +40,10 @@ def one_line(text: str) -> str:
     return plain(text).replace("\n", "\\n")
 
 
+def title_of(page: dict[str, Any]) -> str:
+    return str(page["url"] or f"{page['source']}, record {page['record']}")
+
+
 def flags(assignments: Iterable[str]) -> str:
     return " ".join(f"--set {shlex.quote(each)}" for each in assignments)
 

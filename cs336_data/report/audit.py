@@ -17,6 +17,7 @@ from cs336_data.core.atomic import atomic_path
 from cs336_data.core.errors import DataError, UsageError
 from cs336_data.core.locks import exclusive
 from cs336_data.formats import Page, find_sources, read_pages
+from cs336_data.formats.runs import MARKER, SUMMARY
 from cs336_data.langid import UNDETERMINED, header_codes
 from cs336_data.pipeline.recipe import Recipe
 from cs336_data.pipeline.recipe_files import load_recipe
@@ -137,7 +138,7 @@ def read_audit(path: Path) -> Row:
 @contextmanager
 def open_audit(request: AuditRequest) -> Iterator[Audit]:
     """Start the audit or resume it, with enough pages, all judged afresh by the recipe as it is now."""
-    is_run = Path(request.source).is_dir()
+    is_run = Path(request.source).is_dir() and any((Path(request.source) / name).exists() for name in (MARKER, SUMMARY))
     run = Path(request.source) if is_run else request.run
     if run:
         with open_run(run):  # Refuses any other folder, before anything is written there.

@@ -65,6 +65,9 @@ def _condition(results: Results, choice: Choice) -> tuple[str, list[Any]]:
         step, _, reason = choice.step.removeprefix("custom.").partition(".")
         tests.append("step = ? AND ? IN ('', reason)")
         parameters += [known_step(step, results.steps), reason]
+        reasons = results.summary["steps"][results.steps.index(step)]["reasons"]
+        if reason and reasons and reason not in reasons:
+            raise UsageError(f"{choice.step}: it removed no page. That step's reasons here are: {', '.join(reasons)}")
     if choice.domain:
         tests.append("domain = ?")
         parameters.append(domain_of(choice.domain.encode(errors="replace").decode()))

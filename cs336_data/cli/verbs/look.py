@@ -88,7 +88,7 @@ def _run(source: str, count: int, seed: int, full: bool, quiet: bool, given: dic
         say(f"{len(drawn)} of {among} (seed {seed}). {'' if fate == 'kept' else pages.LEGEND}".strip())
         for page, versions in drawn:
             say()
-            pages.print_heading(page["url"] or f"(no URL; id {page['id']})")
+            pages.print_heading(pages.title_of(page))
             pages.print_fate(page)
             if fate == "kept" and versions.final is not None:
                 pages.print_text(versions.final, full=full)
