@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import os
 import pkgutil
 import sys
 
@@ -37,6 +38,8 @@ def _skip_last_collection() -> None:
 def main(arguments: list[str] | None = None) -> None:
     # Walking the libraries' objects, as they load and again at exit, takes a sixth of a short command.
     gc.set_threshold(100_000)
+    # Or numpy starts a thread for each core, and each spins for a tenth of a second.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "10")
     atexit.register(_skip_last_collection)
     try:
         cli(arguments, prog_name="cs336-data")

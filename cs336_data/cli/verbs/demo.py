@@ -14,8 +14,10 @@ def command(out: Path, workers: int | None, as_json: bool) -> None:
     """Run the whole job on a small synthetic crawl."""
     from cs336_data.cli.progress import progress_bars
     from cs336_data.cli.summary import finish
+    from cs336_data.cli.without_pandas import spare_pyarrow_pandas
     from cs336_data.job import run_demo
 
+    spare_pyarrow_pandas()
     with progress_bars() as progress:
         result = run_demo(out, workers=workers, progress=progress)
     finish(out / result.folder.name, result.summary, as_json=as_json)

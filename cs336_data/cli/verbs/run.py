@@ -53,7 +53,9 @@ def command(inputs: tuple[str, ...], out: Path, executor: str, as_json: bool, **
     """
     from cs336_data.cli.progress import progress_bars
     from cs336_data.cli.summary import finish
+    from cs336_data.cli.without_pandas import spare_pyarrow_pandas
     from cs336_data.job import run
+    from cs336_data.pipeline.recipe_files import load_recipe
 
     job = {name: value for name, value in options.items() if not name.startswith("slurm_")}
     slurm = {name.removeprefix("slurm_"): options[name] for name in options.keys() - job if options[name] is not None}
@@ -68,6 +70,8 @@ def command(inputs: tuple[str, ...], out: Path, executor: str, as_json: bool, **
 
         job["executor"] = Ray(workers=job.pop("workers"))
 
+    if not load_recipe(job["recipe"], job["overrides"]).custom:
+        spare_pyarrow_pandas()
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)  # `kill` cancels the jobs, as Ctrl-C does.
     try:
         with progress_bars() as progress:
