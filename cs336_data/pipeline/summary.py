@@ -19,7 +19,7 @@ from cs336_data.steps.input import Input
 from cs336_data.tokenizer import load_tokenizer
 
 NEARLY_ALL = 0.9
-LIBRARIES = ("cs336-data", "numpy", "numba", "pyarrow", "resiliparse", "publicsuffixlist")
+LIBRARIES = ("cs336-data", "numpy", "numba", "pyarrow", "tiktoken", "resiliparse", "publicsuffixlist")
 
 
 def summarise(staging: Path, recipe: Recipe, steps: Mapping[str, Step]) -> dict[str, Any]:

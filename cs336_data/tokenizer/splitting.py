@@ -6,11 +6,13 @@ A match that is not plain ASCII letters is also cut between bytes that no token 
 and turns a Chinese sentence, which would never come again, into characters that do.
 """
 
-from pathlib import Path
+from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cs336_basics import gpt2
 from cs336_data.core.kernels import (
     HIGH_BITS,
     ONES,
@@ -26,21 +28,37 @@ from cs336_data.core.kernels import (
 )
 from cs336_data.text import Texts
 
+if TYPE_CHECKING:
+    import tiktoken
+
 Numbers = NDArray[np.uint32]
 
-LETTER, NUMBER, SPACE, OTHER = range(4)
-CLASSES = Path(__file__).parents[1] / "models" / "gpt2_classes.npy"
-"""From scripts/gpt2_classes.py: the class of each run of code points, and its length."""
+UNSEEN, LETTER, NUMBER, SPACE, OTHER = range(5)
+CLASS_PATTERNS = {LETTER: r"\p{L}", NUMBER: r"\p{N}", SPACE: r"\s"}
 BLANK, APOSTROPHE = b" '"
 S, D, M, T = b"sdmt"
 LL, VE, RE = (int.from_bytes(ending, "little") for ending in (b"ll", b"ve", b"re"))
 
 
+@cache
+def _class_finder(pattern: str) -> "tiktoken.Encoding":
+    return gpt2.encoding([bytes([byte]) for byte in range(256)], pattern)
+
+
+def _classify(points: Numbers) -> Bytes:
+    """Asks tiktoken, whose version of Unicode need not be Python's."""
+    characters, classes = points.astype("<u4").tobytes().decode("utf-32-le"), np.full(len(points), OTHER, np.uint8)
+    for kind, pattern in CLASS_PATTERNS.items():
+        found = bytes(_class_finder(pattern).encode_ordinary(characters)).decode()
+        classes[np.isin(points, np.frombuffer(found.encode("utf-32-le"), "<u4"))] = kind
+    return classes
+
+
 class Splitter:
     def __init__(self, tokens: Texts) -> None:
         """`tokens` is the vocabulary, packed."""
-        classes, lengths = np.load(CLASSES)
-        self._classes = np.repeat(classes.astype(np.uint8), lengths)
+        self._classes = np.zeros(0x110000, np.uint8)
+        self._classes[:128] = _classify(np.arange(128, dtype=np.uint32))
         pairs = tokens.data[:-1].astype(np.uint16) << 8 | tokens.data[1:]
         self._can_merge = np.zeros(1 << 16, np.bool_)
         self._can_merge[np.delete(pairs, tokens.ends[:-1] - 1)] = True
@@ -48,7 +66,27 @@ class Splitter:
     def word_sizes(self, texts: Texts) -> Numbers:
         """The bytes in each word, with a 0 after each text's last."""
         room = np.empty(int(texts.sizes.sum()) + len(texts), np.uint32)  # Memory left untouched costs nothing.
-        return room[: _split(texts.data, texts.starts, texts.ends, self._classes, self._can_merge, room)]
+        spans = texts.data, texts.starts, texts.ends
+        if unseen := _find_unseen(*spans, self._classes, room):
+            points = np.unique(room[:unseen])
+            self._classes[points] = _classify(points)
+        return room[: _split(*spans, self._classes, self._can_merge, room)]
+
+
+@kernel
+def _find_unseen(data: Bytes, starts: Ints, ends: Ints, classes: Bytes, points: Numbers) -> int:
+    count = 0
+    for text in range(len(starts)):
+        at, end = starts[text], ends[text]
+        while at < end:
+            if at + 8 <= end and not eight_bytes(data, at) & HIGH_BITS:
+                at += 8
+            else:
+                point, at = decode(data, at)
+                if classes[np.uint64(point)] == UNSEEN:
+                    points[count] = point
+                    count += 1
+    return count
 
 
 @inline

@@ -1,4 +1,4 @@
-"""The two ways from text to ids: our own kernels for GPT-2, and the `tokenizers` library for any other."""
+"""The two ways from text to ids: tiktoken for GPT-2, and the `tokenizers` library for any other."""
 
 import threading
 from functools import cached_property
@@ -33,7 +33,7 @@ class Gpt2Vocabulary:
 
     @cached_property
     def _spellings(self) -> list[str]:
-        return list(gpt2.read_model(self._path)["vocab"])
+        return gpt2.read_spellings(self._path)
 
     def id_of(self, token: str) -> int | None:
         if token == GPT2_END_TOKEN:
@@ -49,9 +49,7 @@ class Gpt2Vocabulary:
     def ids_of_character(self, character: str) -> list[int]:
         if "!" <= character <= "~":  # The first tokens.
             return [ord(character) - ord("!")]
-        from cs336_data.text import Texts
-
-        return self.encode(Texts.of([character]), gpt2.END_OF_TEXT)[0][:-1].tolist()
+        return self._cache.merger.encode_ordinary(character)
 
     @cached_property
     def _cache(self) -> "WordCache":
@@ -66,7 +64,7 @@ class Gpt2Vocabulary:
         return ids, offsets
 
     def decode(self, ids: list[int]) -> str:
-        return gpt2.bytes_of(map(self._spellings.__getitem__, ids)).decode(errors="replace")
+        return b"".join(gpt2.token_bytes([self._spellings[each] for each in ids])).decode(errors="replace")
 
 
 class HubVocabulary:

@@ -1,16 +1,18 @@
-"""GPT-2's ids at many times tiktoken's speed, by merging each word only once."""
+"""GPT-2's ids at many times tiktoken's speed, by having tiktoken merge each word only once."""
 
 import secrets
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cs336_basics.gpt2 import END_OF_TEXT, bytes_of, read_model
+from cs336_basics.gpt2 import END_OF_TEXT, encoding, read_spellings, token_bytes
 from cs336_data.core.kernels import Bytes, Hashes, Ints, eight_bytes, inline, kernel, mix, stored_table
 from cs336_data.text import Texts, offsets_of
-from cs336_data.tokenizer.merging import SINGLE_BYTES, Ids, Merger
 from cs336_data.tokenizer.splitting import Numbers, Splitter
+
+Ids = NDArray[np.uint16]
 
 # The cache starts again when it has this many words or bytes of words. Full, it takes about 65 MB.
 MAX_WORDS, MAX_BYTES = 1 << 20, 12 << 20
@@ -21,36 +23,32 @@ BYTE_MASKS = np.array([256**size - 1 for size in range(9)], np.uint64)
 
 
 @stored_table
-def _read_tokens(*, path: str) -> tuple[Bytes, Bytes, Bytes]:
-    """From GPT-2's own file: the tokens end to end, their sizes, and the sizes of the halves of each that is a pair."""
-    model = read_model(Path(path))
-    halves = " ".join(model["merges"]).split(" ")
-    sizes, half_sizes = (np.fromiter(map(len, each), np.uint8) for each in (model["vocab"], halves))
-    return np.frombuffer(bytes_of(model["vocab"]), np.uint8), sizes, half_sizes
+def _read_tokens(*, path: str) -> list[bytes]:
+    """The file is pinned by its hash, so its path says enough."""
+    return token_bytes(read_spellings(Path(path)))
 
 
 class WordCache:
     """Each word has an entry. The first entries are the tokens themselves, so there an entry's number is its id."""
 
     def __init__(self, path: Path) -> None:
-        data, sizes, half_sizes = _read_tokens(path=str(path))
-        self._tokens = tokens = Texts.packed(data, offsets_of(sizes))
-        self._splitter = Splitter(tokens)
+        tokens = _read_tokens(path=str(path))
+        # It takes words with a zero byte between them. A zero byte in a text is a word, and a token, alone.
+        self._tokens, self.merger = Texts.of(tokens), encoding(tokens, r"[^\x00]+")
+        self._token_sizes, self._splitter = self._tokens.sizes, Splitter(self._tokens)
         self._seed = np.uint64(secrets.randbits(64))  # So that no page can be written to crowd one slot.
         self._block = np.empty((BLOCK_WORDS, 2), np.uint64), np.empty(BLOCK_WORDS, np.uint32)
         self._start_again(0)
-        self._look_up(tokens, 0, SINGLE_BYTES, halves := half_sizes.astype(np.uint32))
-        self._merger = Merger(tokens.data[:SINGLE_BYTES], halves)
 
     def _start_again(self, next_word_size: int) -> None:
-        room = len(self._tokens.data) + max(MAX_BYTES, next_word_size)
+        room = len(self._tokens.data) + TOKENS + max(MAX_BYTES, next_word_size + 1)
         self._merged = 0
         self._slots = np.zeros(2 << (MAX_WORDS - 1).bit_length(), np.uint32)
         self._keys = np.zeros((MAX_WORDS + 1, 2), np.uint64)
         self._words, self._word_offsets = np.empty(room, np.uint8), np.zeros(MAX_WORDS + 1, np.int64)
         self._ids, self._id_offsets = np.empty(room, np.uint16), np.zeros(MAX_WORDS + 1, np.int64)
         self._count = np.zeros(1, np.int64)
-        self._look_up(self._tokens, 0, 0, self._tokens.sizes.astype(np.uint32))
+        self._look_up(self._tokens, 0, 0, self._token_sizes.astype(np.uint32))
         self._merged = TOKENS
 
     def _look_up(self, texts: Texts, text: int, at: int, sizes: Numbers) -> tuple[int, int, int]:
@@ -58,9 +56,12 @@ class WordCache:
         return _look_up(texts.data, texts.starts, text, at, sizes, *table, *self._block)
 
     def _merge_new_words(self) -> None:
-        new = slice(self._merged, int(self._count[0]) + 1)
-        self._merger.merge(self._words, self._word_offsets[new], self._ids, self._id_offsets[new])
-        self._merged = new.stop - 1
+        first, last = self._merged, int(self._count[0])
+        if first < last:
+            words = str(self._words[self._word_offsets[first] : self._word_offsets[last]].data, "utf-8")
+            ids = self.merger.encode_to_numpy(words)
+            _share_out(ids, self._token_sizes, first, last, self._word_offsets, self._ids, self._id_offsets)
+            self._merged = last
 
     def encode(self, texts: Texts) -> tuple[Ids, Ints]:
         """The ids of all the texts, each followed by `END_OF_TEXT`, and their offsets."""
@@ -104,7 +105,7 @@ def _hash(head: Any, tail: Any, seed: Any) -> Any:
 @inline
 def _is_stored(data: Bytes, at: int, size: int, entry: int, words: Bytes, word_offsets: Ints) -> bool:
     stored = word_offsets[np.uint64(entry)]
-    same = word_offsets[np.uint64(entry + 1)] - stored == size
+    same = word_offsets[np.uint64(entry + 1)] - stored == size + 1
     for place in range(0, size if same else 0, 8):
         same &= _first_bytes(words, stored + place, size - place) == _first_bytes(data, at + place, size - place)
     return same
@@ -165,15 +166,31 @@ def _look_up(
                     slot = (slot + np.uint64(1)) & mask
                 if not slots[slot]:
                     held, stored = count[0] + 1, word_offsets[count[0]]
-                    if held == len(keys) or stored + size > len(words):
+                    if held == len(keys) or stored + size >= len(words):
                         return text, at, first + word
                     for place in range(size):
                         words[stored + place] = data[at + place]
+                    words[stored + size] = 0
                     keys[held, 0], keys[held, 1] = head, tail
-                    word_offsets[held], slots[slot], count[0] = stored + size, held, held
+                    word_offsets[held], slots[slot], count[0] = stored + size + 1, held, held
             block[word] = held - 1
             at += size
     return text, at, len(sizes)
+
+
+@kernel
+def _share_out(
+    merged: Numbers, token_sizes: Ints, first: int, last: int, word_offsets: Ints, ids: Ids, id_offsets: Ints
+) -> None:
+    """Give each new word its part of the ids that tiktoken returned for all of them."""
+    filled = before = id_offsets[first]
+    for entry in range(first, last):
+        left = word_offsets[entry + 1] - word_offsets[entry] - 1
+        while left > 0:
+            ids[filled] = merged[filled - before]
+            left -= token_sizes[ids[filled]]
+            filled += 1
+        id_offsets[entry + 1] = filled
 
 
 @kernel
