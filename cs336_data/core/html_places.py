@@ -18,23 +18,25 @@ from cs336_data.core.kernels import Bytes, Ints, byte_at, inline, kernel
 UNKNOWN, IN_FRAME, IMAGE_TEXT, POST, INSIDE, LINK_INSIDE, OUTSIDE, TEASER, BESIDE = range(9)
 
 # Labels. A FRAME is boilerplate on any page, and an EXTRA or a COMMENT beside an article.
-FRAME, EXTRA, COMMENT, FORUM, SHOP, QUOTED, TITLE, QUALIFIER, TEASING, IN_ARTICLE = (1 << bit for bit in range(10))
+FRAME, EXTRA, COMMENT, FORUM, SHOP, EMBEDDED, NOTE, QUALIFIER = (1 << bit for bit in range(8))
+HOLDS, TITLE, TEASING, IN_ARTICLE = (1 << bit for bit in range(8, 12))
 UNWANTED = FRAME | EXTRA | COMMENT
 _WORDS = table_of_names(
     {
         FRAME: "breadcrumb breadcrumbs consent contentinfo cookie cookies copyright dialog footer gdpr login masthead "
         "menu modal nav navbar navigation newsletter pager pagination popup share sharing sidebar signup social "
         "subscribe subscription toolbar",
-        EXTRA: "ad ads advert advertisement advertising banner bio byline caption complementary credit credits "
-        "disclaimer meta popular promo recommendations recommended related sponsor sponsored tags trending",
+        EXTRA: "ad ads advert advertisement advertising author banner bio byline caption complementary credit credits "
+        "disclaimer gallery meta popular promo recommendations recommended related sponsor sponsored tags timestamp "
+        "trending",
         COMMENT: "comment commentlist comments disqus respond",
-        FORUM: "discussion forum forums question thread",
+        FORUM: "answer answers discussion forum forums question thread viewtopic",
         SHOP: "product products reviews",
-        QUOTED: "embed footnote footnotes note",
+        EMBEDDED: "embed",
+        NOTE: "footnote footnotes note",
         QUALIFIER: "category has no tag with",  # What follows, as in has-sidebar, does not say what the element is.
     }
 )
-HOLDS = QUALIFIER  # Of a tag: its paragraphs count as its own.
 _TAGS = table_of_names(
     {
         FRAME: "dialog footer nav",
@@ -45,6 +47,7 @@ _TAGS = table_of_names(
 SECTION = name_of("section")
 # In bytes without spaces: what a passage needs before it is prose, a teaser at most, its link and an article at least.
 SHORT_LINE, LONGEST_TEASER, SHORTEST_HEADLINE, LEAST_PROSE = 30, 800, 20, 150
+LONGEST_NOTICE = 600
 LEAST_PROSE_SHARE, LEAST_GAIN, CLUTTER_COST = 0.4, 0.3, 0.3
 # Columns about a node. Its labels: its own, with those around it, and with those around it that are believed.
 LABELS, CLAIMED, BELIEVED, SHAPE, HOLDER = range(5)
@@ -128,14 +131,15 @@ def _label(html: Bytes, nodes: Ints, words: Ints, tags: Ints, facts: Ints) -> No
             continue
         parent, name, by_tag = nodes[node, PARENT], nodes[node, NAME], look_up(tags, nodes[node, NAME], 0)
         labels = shape = 0
-        for column in range(tree.CLASS, tree.ITEMPROP + 1):
+        for column in range(tree.CLASS, tree.ITEMTYPE + 1):
             # The id of a heading or a term, and at times a section's, is made from its text.
             if nodes[node, column] and not (column == tree.ID and (name == tree.H1 or nodes[node, KIND] == tag.ITEM)):
                 found, letters = _read_names(html, nodes[node, column], words)
                 labels, shape = labels | found, shape or letters * (column == tree.CLASS or name != SECTION)
         labels |= by_tag & UNWANTED
-        labels &= ~(FRAME | EXTRA) if labels & QUOTED else -1
-        labels &= ~COMMENT if nodes[node, KIND] < tag.PARAGRAPH else -1  # That is highlighted code.
+        # An embedded post from a social site is no sharing bar, a footnote no aside, and a comment in code no reader's.
+        labels &= ~(FRAME if labels & EMBEDDED else 0) & ~(FRAME | EXTRA if labels & NOTE else 0)
+        labels &= ~(COMMENT if nodes[node, KIND] < tag.PARAGRAPH else 0)
         facts[node, LABELS] = labels = labels | TITLE * (nodes[node, TRAITS] & tree.TITLE > 0)
         facts[node, CLAIMED] = facts[parent, CLAIMED] | labels
         facts[node, SHAPE] = name * 1000003 + (shape or (0 if name == SECTION else facts[parent, SHAPE]))
@@ -167,6 +171,7 @@ def _find_core(nodes: Ints, passages: Ints, prose: Ints, shapes: Ints, facts: In
     for node in range(1, len(nodes)):
         shape = facts[node, SHAPE]
         believed = 0 if shapes[shape % SHAPE_SLOTS] == shape else facts[node, LABELS] & UNWANTED
+        believed &= COMMENT if 2 * facts[node, BYTES] > facts[0, BYTES] else UNWANTED  # It may wrap the content.
         facts[node, BELIEVED] = facts[nodes[node, PARENT], BELIEVED] | believed
         is_thread |= _is_like(facts, node, core) and node != core and facts[node, CLAIMED] & COMMENT > 0
     return core, is_thread
@@ -219,7 +224,7 @@ def _find_article(nodes: Ints, passages: Ints, prose: Ints, core: int, facts: In
         if facts[around, WORTH] - facts[article, WORTH] > LEAST_GAIN * facts[article, PROSE]:
             article = around
     _mark_within(nodes, facts, article, IN_ARTICLE)
-    needed = max(LEAST_PROSE, LEAST_PROSE_SHARE * facts[article, WANTED])
+    needed = max(LONGEST_NOTICE if facts[core, CLAIMED] & FRAME else LEAST_PROSE, LEAST_PROSE_SHARE * facts[article, WANTED])
     return facts[article, PROSE] >= needed and not facts[core, CLAIMED] & SHOP
 
 

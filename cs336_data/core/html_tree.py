@@ -10,8 +10,8 @@ from cs336_data.core.html_tags import attribute_at, extend_name, look_up, name_o
 from cs336_data.core.kernels import Bytes, Ints, byte_at, inline, kernel
 
 # Columns of a node. Those from CLASS on say where an attribute's value lies, for `span_of`, or are 0.
-PARENT, NAME, KIND, TRAITS, CLASS, ID, ROLE, ITEMPROP, ALT, HREF, STYLE, HIDDEN, OPEN, TYPE = range(14)
-_COLUMNS = ["class", "id", "role", "itemprop", "alt", "href", "style", "hidden", "open", "type"]
+PARENT, NAME, KIND, TRAITS, CLASS, ID, ROLE, ITEMPROP, ITEMTYPE, ALT, HREF, STYLE, HIDDEN, OPEN, TYPE = range(15)
+_COLUMNS = ["class", "id", "role", "itemprop", "itemtype", "alt", "href", "style", "hidden", "open", "type"]
 _ATTRIBUTES = table_of_names(dict(enumerate(_COLUMNS, CLASS)))
 
 BREAK, GAP, UNSEEN, HEADING, TITLE, LIST, NUMBERED, BULLET = (1 << bit for bit in range(8))
