@@ -11,12 +11,12 @@ import resource
 import time
 
 from cs336_data.core.html_cost import is_too_complex
-from cs336_data.extract import extract_text
+from cs336_data.extract import extract_text, page_text
 
 NAMES = (
     "a b font nobr p li dd ul ol div span h1 h2 pre table tr td col caption select option button form svg math title"
 )
-NAMES += " style template object br hr body rt optgroup input desc noscript x{i}"
+NAMES += " style template object br hr body rt optgroup input desc noscript sup article x{i}"
 PIECES = ["<{}>", "<{}>", "<{} id={{i}}>", "</{}>", "</{}>", "<{}/>"]
 
 
@@ -36,7 +36,10 @@ def survives(html: bytes, main_content: bool, cpu_seconds: int) -> bool:
         os.close(2)
         status = 1
         try:
-            status = len(extract_text(html, main_content=main_content) or "") > 32 << 20
+            page = page_text(html, main_content=main_content)
+            status = (
+                max(len(extract_text(html, main_content=main_content) or ""), len(page.text if page else "")) > 32 << 20
+            )
         finally:
             os._exit(status)
     return os.waitpid(child, 0)[1] == 0
@@ -50,7 +53,8 @@ def main() -> None:
     parser.add_argument("--cpu-seconds", type=int, default=3, help="what counts as costly")
     arguments = parser.parse_args()
     rng, deadline = random.Random(arguments.seed), time.monotonic() + arguments.seconds
-    extract_text(b"<p>warm")
+    for warm_up in (extract_text, page_text):  # Compile the kernels before the children need them.
+        warm_up(b"<p>warm" * 1000)
     trials = findings = 0
     while time.monotonic() < deadline:
         names, main_content = rng.sample(NAMES.split(), 4), rng.random() < 0.5

@@ -11,7 +11,9 @@ import sys
 import tempfile
 import textwrap
 import time
+import zlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +24,18 @@ from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.encoding import bytes_to_str, detect_encoding
 
 from cs336_data import Texts, c4, main_texts, run
-from cs336_data.formats import read_pages
+from cs336_data.extract import PageText, page_text
 
 sys.path.append(str(Path(__file__).parents[1] / "scripts"))
-from main_text_examples import TEST_FOLD, fold_of, overlap, rows_of  # noqa: E402
+from main_text_examples import TEST_FOLD, fold_of, overlap, rows_of, site_of  # noqa: E402
 
 
 def in_batches(clean: Callable[[Texts], Texts]) -> Callable[[Sequence[str]], list[str]]:
     return lambda texts: [text for batch in Texts.of(texts).batches() for text in clean(batch).strings()]
+
+
+def on_each(extract: Callable[[str], str | None]) -> Callable[[Sequence[str]], list[str]]:
+    return lambda pages: [extract(page) or "" for page in pages]
 
 
 ON_TEXT = {
@@ -39,14 +45,13 @@ ON_TEXT = {
 }
 
 
-def report(name: str, method: Callable[[Any], list[str]], pages: Sequence[str], truths: Sequence[str]) -> float:
-    method(pages[:2])
+def report(name: str, method: Callable[[Any], list[str]], pages: Sequence[str], truths: Sequence[str]) -> None:
+    method(pages[:10])
     start = time.process_time()
     found = method(pages)
     seconds = time.process_time() - start
     precision, recall, f1 = np.mean(list(map(overlap, found, truths)), axis=0)
     print(f"  {name:32} P {precision:.3f}  R {recall:.3f}  F1 {f1:.3f}  {1000 * seconds / len(pages):7.3f} ms a page")
-    return seconds
 
 
 def labelled_pages(data: Path, model: Path) -> None:
@@ -63,27 +68,36 @@ def labelled_pages(data: Path, model: Path) -> None:
     print(f"main_text on bytes: {texts.sizes.sum() / (time.process_time() - start) / 1e6:.0f} MB/s")
 
 
+def from_html(pages: Sequence[str], *, with_places: bool = True) -> list[str]:
+    found = [page_text(page.encode(), content_type="text/html; charset=utf-8") or PageText(b"") for page in pages]
+    places = Texts.of(page.places for page in found) if with_places else None
+    return main_texts(Texts.of(page.text for page in found), places=places).strings()
+
+
 def html_pages(data: Path) -> None:
+    """The rules on markup were chosen on one half of the sites."""
     import trafilatura
 
+    methods = {
+        "main_text, from the text alone": partial(from_html, with_places=False),
+        "main_text": from_html,
+        "Resiliparse's main content": on_each(partial(extract_plain_text, main_content=True)),
+        f"trafilatura {trafilatura.__version__}": on_each(trafilatura.extract),
+        "the same, without comments": on_each(partial(trafilatura.extract, include_comments=False)),
+        "the same, as datatrove runs it": on_each(
+            partial(trafilatura.extract, include_comments=False, favor_precision=True)
+        ),
+    }
     truth_of = {row["url"]: row["text"] for row in rows_of(data / "html/articles-main-text.jsonl.gz")}
-    with (warc := data / "html/articles.warc.gz").open("rb") as file:
+    with (data / "html/articles.warc.gz").open("rb") as file:
         records = ArchiveIterator(file, WarcRecordType.response)
         bodies = {record.headers["WARC-Target-URI"]: record.reader.read() for record in records}
-    text_of = {page.url: page.text.decode() for page in read_pages(warc)}
-    html = [bytes_to_str(bodies[url], detect_encoding(bodies[url])) for url in truth_of]
-    texts, truths = [text_of[url] for url in truth_of], list(truth_of.values())
-    print(f"articles as HTML: {len(truths)} pages. The first three start from the text that a run reads from them")
-    seconds = {name: report(name, method, texts, truths) for name, method in ON_TEXT.items()}
-    for name, extract in {
-        "Resiliparse's main content": lambda page: extract_plain_text(page, main_content=True),
-        "trafilatura, without comments": lambda page: trafilatura.extract(page, include_comments=False) or "",
-        "trafilatura": lambda page: trafilatura.extract(page) or "",
-    }.items():
-        seconds[name] = report(name, lambda pages, extract=extract: list(map(extract, pages)), html, truths)
-    print(
-        f"trafilatura {trafilatura.__version__} takes {seconds['trafilatura'] / seconds['main_text']:.0f} times as long"
-    )
+    for part, halves in {"of the sites used for the rules": [0], "of the other sites": [1], "in all": [0, 1]}.items():
+        urls = [url for url in truth_of if zlib.crc32(site_of(url).encode()) % 2 in halves]
+        html = [bytes_to_str(bodies[url], detect_encoding(bodies[url])) for url in urls]
+        print(f"articles as HTML: {len(urls)} pages {part}")
+        for name, method in methods.items():
+            report(name, method, html, [truth_of[url] for url in urls])
 
 
 def clean_articles(data: Path) -> None:
@@ -102,9 +116,10 @@ def clean_articles(data: Path) -> None:
 
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
-@click.argument("unseen", type=click.Path(exists=True, path_type=Path))
-def main(data: Path, unseen: Path) -> None:
-    labelled_pages(data, unseen)
+@click.argument("unseen", type=click.Path(exists=True, path_type=Path), required=False)
+def main(data: Path, unseen: Path | None) -> None:
+    if unseen:
+        labelled_pages(data, unseen)
     html_pages(data)
     clean_articles(data)
 

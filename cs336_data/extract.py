@@ -27,7 +27,8 @@ def extract_text(html: bytes, *, main_content: bool = False, encoding: str | Non
 
     `main_content` leaves out menus, sidebars and footers. `encoding` is the charset that the server declared.
     """
-    tree = _parsed(as_utf8(html, f"text/html; charset={encoding}" if encoding else ""), main_content=main_content)
+    html = as_utf8(html, f"text/html; charset={encoding}" if encoding else "")
+    tree = _parsed(html, main_content=main_content, slim=not main_content)
     return None if tree is None else _resiliparse_text(tree, main_content=main_content)
 
 
@@ -36,8 +37,8 @@ def page_text(html: bytes, *, main_content: bool = False, content_type: str = ""
     from cs336_data.repair import repaired
     from cs336_data.text import Texts
 
-    found = (_main_content if main_content else _all_shown)(as_utf8(html, content_type))
-    if found is None:
+    html = as_utf8(html, content_type)
+    if (found := _main_content(html) if main_content else _all_shown(html)) is None:
         return None
     return PageText(repaired(Texts.of([with_indices(found.text)])).pack().data.tobytes(), found.places)
 
@@ -47,43 +48,49 @@ def as_utf8(html: bytes, content_type: str) -> bytes:
     from frostwork.encoding import autodetect_encoding, detect_encoding  # What w3lib decides by.
     from w3lib.encoding import html_to_unicode, http_content_type_encoding
 
-    if len(html) > HARMLESS_BYTES and detect_encoding(html, http_content_type_encoding(content_type)) == "UTF-8":
-        import numpy as np
-
-        from cs336_data.core.utf8 import is_utf8
-
-        if is_utf8(np.frombuffer(html, np.uint8)):
-            return html.removeprefix(b"\xef\xbb\xbf")
+    if detect_encoding(html, http_content_type_encoding(content_type)) == "UTF-8" and _is_plainly_utf8(html):
+        return html.removeprefix(b"\xef\xbb\xbf")
     text = html_to_unicode(content_type, html)[1]
     if "\ufffd" in text and 2 * text.count("\ufffd") > len(text) - len(text.encode("ascii", "ignore")):
         text = html_to_unicode(f"text/html; charset={autodetect_encoding(html)}", html)[1]
     return text.encode(errors="replace")
 
 
-def _all_shown(html: bytes) -> PageText | None:
-    """Compiled code reads a page ten times as fast as a parser that builds all of it. Only formulas need that."""
+def _is_plainly_utf8(html: bytes) -> bool:
+    if len(html) <= HARMLESS_BYTES:
+        return html.isascii()
+    import numpy as np
+
+    from cs336_data.core.utf8 import is_utf8
+
+    return is_utf8(np.frombuffer(html, np.uint8))
+
+
+def _all_shown(html: bytes, *, may_have_formulas: bool = True) -> PageText | None:
+    """Compiled code reads a page several times as fast as Resiliparse. Only formulas need a whole tree."""
     from cs336_data.core import html_places, html_text, html_tree
 
-    if (read := _tags_and_nodes(html)) is not None and read[2][0, html_tree.TRAITS] & html_tree.FORMULA:
+    if (scanned := _scanned(html, as_meant=True)) is None:
+        return None
+    (data, tags), nodes = scanned, html_tree.tree_of(*scanned)
+    if may_have_formulas and nodes[0, html_tree.TRAITS] & html_tree.FORMULA:
         if (tree := _parsed(with_end_tags(html))) is None:
             return None
         write_formulas(tree)
-        read = _tags_and_nodes(tree.document.html.encode())
-    if read is None:
-        return None
-    data, tags, nodes = read
+        return _all_shown(tree.document.html.encode(), may_have_formulas=False)
     text, passages = html_text.text_of(data, tags, nodes)
     return PageText(text, html_places.places_of(data, nodes, text, passages))
 
 
-def _tags_and_nodes(html: bytes) -> "tuple[Bytes, Ints, Ints] | None":
+def _scanned(html: bytes, *, as_meant: bool = False, main_content: bool = False) -> "tuple[Bytes, Ints] | None":
+    """A page as an array, and its tags, or None if it is too complex."""
     import numpy as np
 
-    from cs336_data.core import html_cost, html_tags, html_tree
+    from cs336_data.core import html_cost, html_tags
 
     data = np.frombuffer(html, np.uint8)
-    tags = html_tags.tags_of(data, html_cost.MAX_TAGS + 1, as_meant=True)
-    return None if html_cost.share_for_tags(data, tags) > 1 else (data, tags, html_tree.tree_of(data, tags))
+    tags = html_tags.tags_of(data, html_cost.MAX_TAGS + 1, as_meant=as_meant)
+    return None if html_cost.share_for_tags(data, tags, main_content=main_content) > 1 else (data, tags)
 
 
 def _main_content(html: bytes) -> PageText | None:
@@ -94,15 +101,17 @@ def _main_content(html: bytes) -> PageText | None:
     return PageText(_resiliparse_text(tree, main_content=True).encode(errors="replace"))
 
 
-def _parsed(html: bytes, *, main_content: bool = False) -> Any:
+def _parsed(html: bytes, *, main_content: bool = False, slim: bool = False) -> Any:
     """Resiliparse's tree of a page in UTF-8, or None if it is too complex."""
     from resiliparse.parse.html import HTMLTree
 
     if len(html) > HARMLESS_BYTES:
-        from cs336_data.core.html_cost import is_too_complex
-
-        if is_too_complex(html, main_content=main_content):
+        if (scanned := _scanned(html, main_content=main_content)) is None:
             return None
+        if slim:
+            from cs336_data.core.html_slim import slimmed
+
+            html = slimmed(*scanned)
     return HTMLTree.parse(_LONE_CHARACTER.sub(_guarded, html.decode()) if main_content else html.decode())
 
 

@@ -224,7 +224,9 @@ def _find_article(nodes: Ints, passages: Ints, prose: Ints, core: int, facts: In
         if facts[around, WORTH] - facts[article, WORTH] > LEAST_GAIN * facts[article, PROSE]:
             article = around
     _mark_within(nodes, facts, article, IN_ARTICLE)
-    needed = max(LONGEST_NOTICE if facts[core, CLAIMED] & FRAME else LEAST_PROSE, LEAST_PROSE_SHARE * facts[article, WANTED])
+    needed = max(
+        LONGEST_NOTICE if facts[core, CLAIMED] & FRAME else LEAST_PROSE, LEAST_PROSE_SHARE * facts[article, WANTED]
+    )
     return facts[article, PROSE] >= needed and not facts[core, CLAIMED] & SHOP
 
 

@@ -95,7 +95,7 @@ def tags_of(html: Bytes, limit: int, *, as_meant: bool = False) -> Ints:
     return tags[: _scan_tags(html, _KINDS, as_meant, tags)]
 
 
-def _find(html: Bytes, value: int, at: int) -> int:
+def find_byte(html: Bytes, value: int, at: int) -> int:
     """Where a byte next occurs, or the length."""
     found = html.tobytes().find(value, at)
     return len(html) if found < 0 else found
@@ -104,7 +104,7 @@ def _find(html: Bytes, value: int, at: int) -> int:
 _memchr = numba.types.ExternalFunction("memchr", numba.intp(numba.intp, numba.intc, numba.intp))
 
 
-@overload(_find, jit_options={"forceinline": True})
+@overload(find_byte, jit_options={"forceinline": True})
 def _compiled_find(html: Any, value: Any, at: Any) -> Any:
     # Most of a page is scripts and attribute values, which the C library crosses ten times as fast as a loop.
     def find(html: Any, value: Any, at: Any) -> Any:
@@ -116,7 +116,7 @@ def _compiled_find(html: Any, value: Any, at: Any) -> Any:
 
 
 @inline
-def _name_at(html: Bytes, at: int) -> tuple[int, int]:
+def name_at(html: Bytes, at: int) -> tuple[int, int]:
     name = 0
     while at < len(html):
         letter = byte_at(html, at)
@@ -139,7 +139,7 @@ def attribute_at(html: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
         return name, at, at, at
     start = at = _after_spaces(html, at + 1, end)
     if at < end and (byte_at(html, at) == QUOTE or byte_at(html, at) == APOSTROPHE):
-        at = min(_find(html[:end], byte_at(html, at), at + 1), end)
+        at = min(find_byte(html[:end], byte_at(html, at), at + 1), end)
         return name, start + 1, at, at + 1
     while at < end and byte_at(html, at) > SPACE:
         at += 1
@@ -160,12 +160,12 @@ def _starts_comment(html: Bytes, at: int) -> bool:
 
 @inline
 def _comment_end(html: Bytes, at: int) -> int:
-    at = _find(html, GREATER, at)
+    at = find_byte(html, GREATER, at)
     while at < len(html):
         last = at - 1 - (html[at - 1] == BANG)
         if html[last] == DASH and html[last - 1] == DASH:
             break
-        at = _find(html, GREATER, at + 1)
+        at = find_byte(html, GREATER, at + 1)
     return at
 
 
@@ -175,7 +175,7 @@ def _scan_tags(html: Bytes, kinds: Ints, as_meant: bool, tags: Ints) -> int:
     # Within a comment, a script may write out another, whose end tag is not its own.
     comment_start = comment_end = inner_script_until = 0
     while count < len(tags):
-        start = at if at < size and byte_at(html, at) == LESS else _find(html, LESS, at)
+        start = at if at < size and byte_at(html, at) == LESS else find_byte(html, LESS, at)
         if start + 2 >= size:
             break
         at = start + 1
@@ -185,14 +185,12 @@ def _scan_tags(html: Bytes, kinds: Ints, as_meant: bool, tags: Ints) -> int:
             if raw == SCRIPT and _starts_comment(html, start):
                 comment_start, comment_end = start, comment_end if start < comment_end else _comment_end(html, start)
             elif (
-                start < comment_end
-                and comment_start > tags[count - 1, START]
-                and _name_at(html[: at + 7], at)[0] == raw
+                start < comment_end and comment_start > tags[count - 1, START] and name_at(html[: at + 7], at)[0] == raw
             ):
                 inner_script_until = comment_end
             continue
         if 97 <= byte_at(html, at + form) | 32 <= 122:
-            name, at = _name_at(html[: at + 12] if raw else html, at + form)
+            name, at = name_at(html[: at + 12] if raw else html, at + form)
             if raw and (name != raw or start < inner_script_until):
                 at, inner_script_until = start + 1, inner_script_until if name != raw else 0
                 continue
@@ -203,7 +201,7 @@ def _scan_tags(html: Bytes, kinds: Ints, as_meant: bool, tags: Ints) -> int:
                     at = _after_spaces(html, at, size)
                     quote = byte_at(html, at) if at < size else 0
                     if quote == QUOTE or quote == APOSTROPHE:  # noqa: SIM109
-                        at = _find(html, quote, at + 1) + 1
+                        at = find_byte(html, quote, at + 1) + 1
                     else:
                         while at < size and byte_at(html, at) > SPACE and byte_at(html, at) != GREATER:
                             at += 1
@@ -221,7 +219,7 @@ def _scan_tags(html: Bytes, kinds: Ints, as_meant: bool, tags: Ints) -> int:
         elif raw or not (first == BANG or first == QUERY or first == SLASH):  # noqa: SIM109
             continue
         else:
-            form, at = OPENING, _comment_end(html, at) if _starts_comment(html, start) else _find(html, GREATER, at)
+            form, at = OPENING, _comment_end(html, at) if _starts_comment(html, start) else find_byte(html, GREATER, at)
         at = min(at + 1, size)
         tags[count, NAME], tags[count, KIND], tags[count, FORM] = name, kind, form
         tags[count, ATTRIBUTES], tags[count, START], tags[count, END] = attributes, start, at
