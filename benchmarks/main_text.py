@@ -75,7 +75,7 @@ def from_html(pages: Sequence[str], *, with_places: bool = True) -> list[str]:
 
 
 def html_pages(data: Path) -> None:
-    """The rules on markup were chosen on one half of the sites."""
+    """The rules on markup were chosen on three quarters of the sites."""
     import trafilatura
 
     methods = {
@@ -92,8 +92,9 @@ def html_pages(data: Path) -> None:
     with (data / "html/articles.warc.gz").open("rb") as file:
         records = ArchiveIterator(file, WarcRecordType.response)
         bodies = {record.headers["WARC-Target-URI"]: record.reader.read() for record in records}
-    for part, halves in {"of the sites used for the rules": [0], "of the other sites": [1], "in all": [0, 1]}.items():
-        urls = [url for url in truth_of if zlib.crc32(site_of(url).encode()) % 2 in halves]
+    parts = {"of the sites used for the rules": [0, 1, 2], "of the other sites": [3], "in all": [0, 1, 2, 3]}
+    for part, quarters in parts.items():
+        urls = [url for url in truth_of if zlib.crc32(site_of(url).encode()) % 4 in quarters]
         html = [bytes_to_str(bodies[url], detect_encoding(bodies[url])) for url in urls]
         print(f"articles as HTML: {len(urls)} pages {part}")
         for name, method in methods.items():

@@ -6,23 +6,25 @@ from cs336_data.core import html_places as place
 from cs336_data.core.kernels import Bytes, Floats, Ints
 from cs336_data.text import Texts
 
-# What each place adds to a line's log odds: on most pages, and where the model agrees that there is one article.
+# For each place: what it adds to a line's log odds on most pages, what it adds where the model agrees that there is one
+# article, and its say in that. The model agrees if the text that it expects, weighted so, adds up to more than nothing.
 EVIDENCE = {
-    place.UNKNOWN: (0, 0),
-    place.IN_FRAME: (-2, -5),
-    place.IMAGE_TEXT: (-2, -5),
-    place.POST: (1.5, 1.5),
-    place.INSIDE: (0, 1.5),
-    place.LINK_INSIDE: (0, -1.5),
-    place.OUTSIDE: (0, -2),
-    place.TEASER: (0, -4),
-    place.BESIDE: (0, -4),
+    place.UNKNOWN: (0, 0, 0),
+    place.IN_FRAME: (-2, -5, 0),
+    place.IMAGE_TEXT: (-2, -5, 0),
+    place.POST: (1.5, 1.5, 0),
+    place.DECLARED: (0, 1.5, 2.5),
+    place.INSIDE: (0, 1.5, 1),
+    place.LINK_INSIDE: (0, -1.5, -0.45),
+    place.OUTSIDE: (0, -2, -1.5),
+    place.TEASER: (0, -4, -0.45),
+    place.BESIDE: (0, -4, -0.45),
+    place.REMARK: (-1, -4, 0),
 }
-# It agrees if the text that it expects in these places, so weighted, adds up to more than nothing.
-SUPPORT = {place.INSIDE: 1, place.OUTSIDE: -1.5, place.TEASER: -0.45, place.LINK_INSIDE: -0.45}
-LEAST_INSIDE = 0.5
-"""A line inside counts as at least this likely there, since the model knows few languages well."""
-MOST_DOUBT = 0.02
+LEAST_EXPECTED = 0.5
+"""Of a line in the article, for that sum, since the model knows few languages well."""
+LEAST_DOUBT = 0.02
+"""So that the markup can still cut a page that the model takes for clean."""
 
 
 def places_by_line(places: Texts, offsets: Ints) -> Bytes:
@@ -35,10 +37,8 @@ def places_by_line(places: Texts, offsets: Ints) -> Bytes:
 
 def with_evidence(probabilities: Floats, places: Bytes, sizes: Ints, offsets: Ints) -> Floats:
     """A page in which the model finds no content stays empty."""
-    kinds, pages = range(len(EVIDENCE)), np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-    expected = np.maximum(probabilities, LEAST_INSIDE * (places == place.INSIDE)) * sizes
-    support = np.array([SUPPORT.get(kind, 0) for kind in kinds])[places] * expected
-    agrees = np.bincount(pages, support)[pages] > 0
-    factors = np.exp([EVIDENCE[kind] for kind in kinds])[places, agrees.astype(np.intp)]
-    bounded = np.minimum(probabilities, 1 - MOST_DOUBT)
+    table = np.array([EVIDENCE[each] for each in range(len(EVIDENCE))])
+    pages, say = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets)), table[places, 2]
+    agrees = np.bincount(pages, say * sizes * np.maximum(probabilities, LEAST_EXPECTED * (say > 0)))[pages] > 0
+    factors, bounded = np.exp(table)[places, agrees.astype(np.intp)], np.minimum(probabilities, 1 - LEAST_DOUBT)
     return np.where(factors == 1, probabilities, factors * bounded / (factors * bounded + 1 - bounded))

@@ -72,7 +72,8 @@ def with_indices(text: bytes) -> bytes:
 
 
 def _select(tree: Any, selector: str) -> list[Node]:
-    return [] if tree.body is None else list(tree.body.query_selector_all(selector))
+    # Without `values`, Resiliparse would go through the whole list for each item.
+    return [] if tree.body is None else tree.body.query_selector_all(selector).values()
 
 
 def _ancestors(node: Node, most: int) -> Iterator[Node]:
@@ -106,7 +107,7 @@ def _write_formula(node: Node) -> None:
 
 def _as_tex(node: Node, depth: int = 0) -> str:
     """The TeX that MathML carries, or else the nearest to what it draws."""
-    tag, children = node.tag, list(node.children)
+    tag, children = node.tag, node.children.values()
     if tag in ("annotation", "annotation-xml", "mphantom"):
         return ""
     if not children or depth == _DEEPEST_FORMULA or tag == "mtext":

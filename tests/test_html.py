@@ -7,7 +7,7 @@ from resiliparse.extract.html2text import extract_plain_text
 
 from cs336_data.core import html_tags
 from cs336_data.core.html_cost import share_of_limits
-from cs336_data.extract import extract_text
+from cs336_data.extract import HARMLESS_BYTES, extract_text
 
 FRENCH = "Le garçon a déjà mangé à côté de la fenêtre, où l'été s'achève près de la forêt."
 RUSSIAN = "Вчера вечером мы долго гуляли по старому городу и говорили о книгах, которые прочитали летом."
@@ -121,6 +121,35 @@ def test_large_and_sloppy_pages_are_extracted(name):
     html = head + repeat(body, times)
     assert extract_text(html.encode()) == extract_plain_text(html)
     assert share_of_limits(html.encode(), main_content=True) <= 1
+
+
+def test_what_the_parser_is_spared_changes_no_text():
+    names = [
+        "a",
+        "b",
+        "p",
+        "li",
+        "ul",
+        "div",
+        "table",
+        "td",
+        "select",
+        "svg",
+        "math",
+        "title",
+        "style",
+        "script",
+        "img",
+        "xmp",
+        "plaintext",
+    ]
+    attributes = ["", " id=a", ' alt="b"', " href=/c/", " d='<'", ' e=">"/', " f='"]
+    rng = random.Random(0)
+    for _ in range(2000):
+        few = rng.sample(names, 4)
+        pieces = [*(f"<{name}{rng.choice(attributes)}>" for name in few * 2), *(f"</{name}>" for name in few)]
+        html = " " * HARMLESS_BYTES + "".join(rng.choices([*pieces, "é", "x ", "<", "<!--", "-->", "<![CDATA["], k=20))
+        assert extract_text(html.encode()) == extract_plain_text(html), html.strip()
 
 
 class TagOracle(HTMLParser):

@@ -2,6 +2,7 @@
 
 import json
 import random
+from html.entities import html5
 
 import pytest
 from resiliparse.extract.html2text import extract_plain_text
@@ -51,6 +52,62 @@ def test_a_run_reads_a_page_as_it_is_shown_and_the_adapter_as_resiliparse_does(m
     assert extract_text(html.encode()) == extract_plain_text(html)
 
 
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<h1>a</h1>b<div>c<br><br>d <i> e</i>f</div><p>g<hr>h</p>i",
+        "<ol><li>a<br>b<ul><li>c<li>d</ul>e" + "<li>f" * 11 + "</ol>g",
+        "<table><tr><td>a<td>b<th>c<tr><td>d</table>e",
+        "a<pre>\n b\r\n\n\t<b>c</b></pre>d",
+        "a <img src=x alt='b &amp; c'> <button>d</button><select><option>e<input>f<textarea><p></textarea>",
+        "<script><!-- write('<script></script>'); --></script>a<script><!--</script>b<!-- <p>c -->",
+    ],
+)
+def test_a_run_lays_text_out_as_resiliparse_does(html):
+    assert shown(html) == extract_plain_text(html)
+
+
+def test_entities_are_read_as_a_parser_reads_them():
+    odd = [
+        "#65",
+        "#x1F600;",
+        "#X41;",
+        "#146;",
+        "#0;",
+        "#xD800;",
+        "#99999999999999999999;",
+        "#;",
+        "#x",
+        "notit;",
+        "b",
+        "",
+    ]
+    html = "|".join(f"&{name}" for name in [*html5, *odd] if name not in ("Tab;", "NewLine;", "shy", "shy;"))
+    assert shown(html) == extract_plain_text(html)
+
+
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        "<p hidden>No<div>Text</div>",
+        "<ul><li hidden>No<ul><li>No</ul><li>Text</ul>",
+        "<dl><dt hidden>No<dd>Text</dl>",
+        "<table><tr hidden><td>No<tr><td hidden><div>No<td>Text</table>",
+        "<table><col hidden><tr><td>Text</table>",
+        "<table hidden><tr><td>No</td></tr><table></table>Text",
+        "<div><span hidden>No</div>Text",
+        "<div hidden><table><tr><td></div>No</table></div>Text",
+        "<h2 hidden>No</h3>Text",
+        "<a hidden><div>No</a></div>Text",
+        "<a hidden>No<a>Text",
+        "<form hidden><div>No</form></div>Text",
+        "<td hidden>Text",
+    ],
+)
+def test_what_is_hidden_ends_where_a_browser_ends_it(hidden):
+    assert shown(hidden).strip(" •") == "Text"
+
+
 def test_a_page_that_is_hidden_until_it_has_loaded_stays():
     html = '<div style="display:none"><h1>Title</h1><p>Text</p><p hidden>No</p></div>'
     assert shown(html) == "Title\n\nText"
@@ -65,6 +122,12 @@ def test_self_closed_tags_do_not_swallow_the_page(tag):
 @pytest.mark.parametrize("unit", ["<sup>a", "<math><mrow>", "<i hidden>a", "<script <div "])
 def test_deep_markup_finishes(unit):
     assert "Text" in shown(f"<p>Text</p>{unit * 2000}")
+
+
+@pytest.mark.parametrize("main_content", [False, True])
+def test_thousands_of_formulas_and_indices_finish(main_content):
+    text = shown("<p>So <math><mi>x</mi></math> is 10<sup>2</sup>.</p>" * 5000, main_content=main_content)
+    assert text.count("So $x$ is 10^2.") == 5000
 
 
 @pytest.mark.parametrize(

@@ -14,12 +14,16 @@ from cs336_data.core.html_text import DESCRIBING, END, LINE, LINKED, OWNER, SIZE
 from cs336_data.core.html_tree import KIND, NAME, PARENT, TRAITS, span_of
 from cs336_data.core.kernels import Bytes, Ints, byte_at, inline, kernel
 
-# Places. Those from INSIDE on are given only on a page that seems to have an article.
-UNKNOWN, IN_FRAME, IMAGE_TEXT, POST, INSIDE, LINK_INSIDE, OUTSIDE, TEASER, BESIDE = range(9)
+# Places on any page: none of note, a menu or footer or such, the description of an image, and a post in a thread.
+UNKNOWN, IN_FRAME, IMAGE_TEXT, POST = range(4)
+# On a page that seems to have an article: in it, in one that the markup also calls so, and a link or teaser in either.
+INSIDE, DECLARED, LINK_INSIDE = range(4, 7)
+# Then plain text elsewhere, a link to another page with its excerpt, a caption or promotion, and a reader's comment.
+OUTSIDE, TEASER, BESIDE, REMARK = range(7, 11)
 
 # Labels. A FRAME is boilerplate on any page, and an EXTRA or a COMMENT beside an article.
 FRAME, EXTRA, COMMENT, FORUM, SHOP, EMBEDDED, NOTE, QUALIFIER = (1 << bit for bit in range(8))
-HOLDS, TITLE, TEASING, IN_ARTICLE = (1 << bit for bit in range(8, 12))
+ARTICLE, HOLDS, TITLE, TEASING, IN_ARTICLE = (1 << bit for bit in range(8, 13))
 UNWANTED = FRAME | EXTRA | COMMENT
 _WORDS = table_of_names(
     {
@@ -32,6 +36,7 @@ _WORDS = table_of_names(
         COMMENT: "comment commentlist comments disqus respond",
         FORUM: "answer answers discussion forum forums question thread viewtopic",
         SHOP: "product products reviews",
+        ARTICLE: "article entry story",
         EMBEDDED: "embed",
         NOTE: "footnote footnotes note",
         QUALIFIER: "category has no tag with",  # What follows, as in has-sidebar, does not say what the element is.
@@ -41,6 +46,7 @@ _TAGS = table_of_names(
     {
         FRAME: "dialog footer nav",
         EXTRA: "aside figcaption",
+        ARTICLE: "article",
         HOLDS: "article aside center div footer form header main nav section td th",
     }
 )
@@ -52,9 +58,9 @@ LEAST_PROSE_SHARE, LEAST_GAIN, CLUTTER_COST = 0.4, 0.3, 0.3
 # Columns about a node. Its labels: its own, with those around it, and with those around it that are believed.
 LABELS, CLAIMED, BELIEVED, SHAPE, HOLDER = range(5)
 # Of the passages that it holds itself: plain bytes, the prose that counts for the core and for its rival, the longest.
-PLAIN, CORE_PROSE, RIVAL_PROSE, LONGEST = range(5, 9)
+PLAIN, CORE_PROSE, RIVAL_PROSE, LONGEST, LAST_CHILD = range(5, 10)
 # Of all within it: bytes and headlines. And of what is not unwanted: bytes, prose, and that prose less the clutter.
-BYTES, HEADLINES, WANTED, PROSE, WORTH = range(9, 14)
+BYTES, HEADLINES, WANTED, PROSE, WORTH = range(10, 15)
 SHAPE_SLOTS = 1024
 DOT, BRACKET = b".]"
 
@@ -66,8 +72,8 @@ def places_of(html: Bytes, nodes: Ints, text: bytes, passages: Ints) -> bytes:
     _measure(np.frombuffer(text, np.uint8), nodes, passages, prose, facts)
     _label(html, nodes, _WORDS, _TAGS, facts)
     core, is_thread = _find_core(nodes, passages, prose, shapes, facts)
-    has_article = not is_thread and _find_article(nodes, passages, prose, core, facts)
-    _place(passages, prose, facts, core, is_thread, has_article, places)
+    inside = UNKNOWN if is_thread else _find_article(nodes, passages, prose, core, facts)
+    _place(passages, prose, facts, core, is_thread, inside, places)
     return places.tobytes()
 
 
@@ -125,7 +131,7 @@ def _read_names(html: Bytes, value: int, words: Ints) -> tuple[int, int]:
 
 @kernel
 def _label(html: Bytes, nodes: Ints, words: Ints, tags: Ints, facts: Ints) -> None:
-    facts[0, CLAIMED] = _read_names(html, nodes[0, tree.CLASS], words)[0] & (FORUM | SHOP)
+    facts[0, CLAIMED] = _read_names(html, nodes[0, tree.CLASS], words)[0] & FORUM
     for node in range(1, len(nodes)):
         if not facts[node, BYTES]:
             continue
@@ -136,7 +142,7 @@ def _label(html: Bytes, nodes: Ints, words: Ints, tags: Ints, facts: Ints) -> No
             if nodes[node, column] and not (column == tree.ID and (name == tree.H1 or nodes[node, KIND] == tag.ITEM)):
                 found, letters = _read_names(html, nodes[node, column], words)
                 labels, shape = labels | found, shape or letters * (column == tree.CLASS or name != SECTION)
-        labels |= by_tag & UNWANTED
+        labels |= by_tag & ~HOLDS
         # An embedded post from a social site is no sharing bar, a footnote no aside, and a comment in code no reader's.
         labels &= ~(FRAME if labels & EMBEDDED else 0) & ~(FRAME | EXTRA if labels & NOTE else 0)
         labels &= ~(COMMENT if nodes[node, KIND] < tag.PARAGRAPH else 0)
@@ -157,8 +163,14 @@ def _find_core(nodes: Ints, passages: Ints, prose: Ints, shapes: Ints, facts: In
         holder, claimed = facts[passages[row, OWNER], HOLDER], facts[passages[row, OWNER], CLAIMED]
         facts[holder, PLAIN] += max(0, passages[row, SIZE] - passages[row, LINKED] - passages[row, DESCRIBING])
         if prose[row] > 0:
+            sibling = facts[nodes[holder, PARENT], LAST_CHILD]
             if not facts[holder, CORE_PROSE] or prose[row] > prose[facts[holder, LONGEST]]:
                 facts[holder, LONGEST] = row
+            # Where each paragraph has an element to itself, they count together.
+            if not facts[holder, CORE_PROSE] and not facts[holder, HEADLINES]:
+                if sibling and facts[sibling, SHAPE] == facts[holder, SHAPE]:
+                    facts[holder, CORE_PROSE] = facts[sibling, CORE_PROSE]
+                facts[nodes[holder, PARENT], LAST_CHILD] = holder
             facts[holder, CORE_PROSE] += prose[row] * (1 if claimed & COMMENT else 3 if claimed & UNWANTED else 10)
             facts[holder, RIVAL_PROSE] += 0 if claimed & COMMENT else prose[row]
             core = holder if facts[holder, CORE_PROSE] > facts[core, CORE_PROSE] else core
@@ -167,13 +179,15 @@ def _find_core(nodes: Ints, passages: Ints, prose: Ints, shapes: Ints, facts: In
         node = passages[facts[holder, LONGEST], OWNER] if facts[holder, CORE_PROSE] else 0
         while node:
             shapes[facts[node, SHAPE] % SHAPE_SLOTS], node = facts[node, SHAPE], nodes[node, PARENT]
-    is_thread = facts[core, CLAIMED] & FORUM > 0
+    is_thread, is_declared = facts[core, CLAIMED] & FORUM > 0, facts[core, CLAIMED] & (ARTICLE | COMMENT) == ARTICLE
     for node in range(1, len(nodes)):
         shape = facts[node, SHAPE]
         believed = 0 if shapes[shape % SHAPE_SLOTS] == shape else facts[node, LABELS] & UNWANTED
         believed &= COMMENT if 2 * facts[node, BYTES] > facts[0, BYTES] else UNWANTED  # It may wrap the content.
         facts[node, BELIEVED] = facts[nodes[node, PARENT], BELIEVED] | believed
-        is_thread |= _is_like(facts, node, core) and node != core and facts[node, CLAIMED] & COMMENT > 0
+        is_thread |= (
+            _is_like(facts, node, core) and node != core and facts[node, CLAIMED] & COMMENT > 0 and not is_declared
+        )
     return core, is_thread
 
 
@@ -190,8 +204,8 @@ def _mark_within(nodes: Ints, facts: Ints, outermost: int, label: int) -> None:
 
 
 @kernel
-def _find_article(nodes: Ints, passages: Ints, prose: Ints, core: int, facts: Ints) -> bool:
-    """Mark the likeliest article and the teasers outside it, and say whether it is mostly prose."""
+def _find_article(nodes: Ints, passages: Ints, prose: Ints, core: int, facts: Ints) -> int:
+    """Mark the likeliest article and the teasers outside it, and give its place, or UNKNOWN if it is little prose."""
     first = last = core
     for node in range(len(nodes)):
         if _is_like(facts, node, core) and not facts[node, BELIEVED]:
@@ -227,13 +241,13 @@ def _find_article(nodes: Ints, passages: Ints, prose: Ints, core: int, facts: In
     needed = max(
         LONGEST_NOTICE if facts[core, CLAIMED] & FRAME else LEAST_PROSE, LEAST_PROSE_SHARE * facts[article, WANTED]
     )
-    return facts[article, PROSE] >= needed and not facts[core, CLAIMED] & SHOP
+    if facts[article, PROSE] < needed or facts[core, CLAIMED] & SHOP:
+        return UNKNOWN
+    return DECLARED if facts[article, CLAIMED] & ARTICLE else INSIDE
 
 
 @kernel
-def _place(
-    passages: Ints, prose: Ints, facts: Ints, core: int, is_thread: bool, has_article: bool, places: Bytes
-) -> None:
+def _place(passages: Ints, prose: Ints, facts: Ints, core: int, is_thread: bool, inside: int, places: Bytes) -> None:
     for row in range(len(prose)):
         owner, place = passages[row, OWNER], UNKNOWN
         believed, holder = facts[owner, BELIEVED], facts[owner, HOLDER]
@@ -241,14 +255,14 @@ def _place(
             place = IN_FRAME
         elif passages[row, DESCRIBING] > 0.9 * passages[row, SIZE]:
             place = IMAGE_TEXT
-        elif not has_article:
+        elif inside == UNKNOWN:
             place = POST if is_thread and _is_like(facts, holder, core) and not _is_link(passages, row) else UNKNOWN
         elif believed & UNWANTED:
-            place = BESIDE
+            place = REMARK if believed & COMMENT else BESIDE
         elif facts[owner, CLAIMED] & TITLE:
             place = UNKNOWN
         elif believed & IN_ARTICLE:
-            place = LINK_INSIDE if _is_link(passages, row) else INSIDE
+            place = LINK_INSIDE if _is_link(passages, row) or believed & TEASING else inside
         elif believed & TEASING or prose[row] < 0:
             place = TEASER
         elif not (facts[holder, LABELS] & IN_ARTICLE and prose[row]):
