@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from cs336_data.cli.options import workers_option
-from cs336_data.cli.output import json_option
+from cs336_data.cli.output import json_option, note
 
 
 @click.command("demo")
@@ -18,6 +18,7 @@ def command(out: Path, workers: int | None, as_json: bool) -> None:
     from cs336_data.job import run_demo
 
     spare_pyarrow_pandas()
+    note("The first run after an install takes about half a minute longer, since it compiles code.")
     with progress_bars() as progress:
         result = run_demo(out, workers=workers, progress=progress)
     finish(out / result.folder.name, result.summary, as_json=as_json)
