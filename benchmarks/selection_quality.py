@@ -20,15 +20,16 @@ DSIR, SECOND_PLACE = EXAMPLES / "dsir.toml", EXAMPLES / "second-place.toml"
 CORPORA = {
     "leaderboard": ("leaderboard", {}),
     "no-selection": ("leaderboard", {"select.scorers": []}),
+    "sites-together": ("leaderboard", {"select.sites_together": True}),
     "second-place": (SECOND_PLACE, {}),
     **{
         f"second-place-{kept}": (
             SECOND_PLACE,
             {"select.tiers": [[kept / 1000, 4], [kept * 0.0015, 3], [kept / 400, 2], [kept / 200, 1]]},
         )
-        for kept in (40, 60)
+        for kept in (25, 40, 60)
     },
-    **{f"dsir-{kept}": (DSIR, {"select.tiers": [[kept / 100, 1]]}) for kept in (30, 50, 70, 85)},
+    **{f"dsir-{kept}": (DSIR, {"select.tiers": [[kept / 100, 1]]}) for kept in (20, 30, 50, 70, 85)},
 }
 
 

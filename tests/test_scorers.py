@@ -1,5 +1,6 @@
 """Each scorer's arithmetic against plain Python."""
 
+import itertools
 import math
 import random
 import re
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 from cs336_data.judges.ngram import DISCOUNT
-from cs336_data.selection.examples import Examples
+from cs336_data.selection.examples import Examples, bigrams_of, damped
 from cs336_data.selection.scorers import ngram
 from cs336_data.selection.scorers.base import Evidence
 from cs336_data.selection.scorers.dsir import Dsir, hashed_ngrams
@@ -40,6 +41,20 @@ def test_counts_and_sums():
     counts = sum(weight * np.bincount(each, minlength=SIZE) for weight, each in zip(weights, documents, strict=True))
     assert examples(documents).counts(SIZE, weights) == pytest.approx(counts)
     assert examples(documents).sums(values) == pytest.approx([values[each].sum() for each in documents], rel=1e-5)
+
+
+def test_pairs_and_damping_follow_each_document_alone():
+    documents, order = random_documents(3, 40, high=6), np.arange(39, 0, -2)
+    some = examples(documents).take(order)
+    pairs, thinned = bigrams_of(some, 18), damped(some, SIZE)
+    buckets = {}
+    for row, document in enumerate(documents[at] for at in order):
+        kept = [each for at, each in enumerate(document) if document[: at + 1].count(each).bit_count() == 1]
+        assert thinned.ids[thinned.starts[row] : thinned.ends[row]].tolist() == kept
+        own = pairs.ids[pairs.starts[row] : pairs.ends[row]]
+        for pair, bucket in zip(itertools.pairwise([0, *document]), own, strict=True):
+            assert buckets.setdefault(pair, bucket) == bucket < 1 << 18
+    assert len(set(buckets.values())) == len(buckets)
 
 
 @pytest.mark.parametrize("settings", [{"bigrams": 0}, {}, {"method": "em", "steps": 30}])
@@ -78,6 +93,20 @@ def test_matching_is_sharper_in_a_larger_pool(tmp_path):
         assert weights.mean() == pytest.approx(1, abs=0.01)
         best_tenth.append(weights[-40:].sum() / weights.sum())
     assert best_tenth == sorted(best_tenth) and best_tenth[0] < 0.15 < 0.35 < best_tenth[-1]
+
+
+def test_a_word_that_one_target_page_repeats_counts_for_less_than_one_that_many_use(tmp_path):
+    rng, bursty, widespread = np.random.default_rng(2), SIZE - 2, SIZE - 1
+
+    def page(*words):
+        return [*rng.integers(0, bursty, 200), *words]
+
+    target = [page(*[bursty] * 60), *(page(widespread) for _ in range(30))]
+    pool = [page(word) for word in (bursty, widespread) * 10] + [page() for _ in range(2000)]
+    scorer, plain = Matching(bigrams=0), page()
+    scorer.fit(Evidence(examples(target), examples(pool), SIZE, 0), tmp_path)
+    scores = scorer.score(examples([[*plain, bursty], [*plain, widespread]]), tmp_path)
+    assert scores[0] < scores[1]
 
 
 def test_a_short_page_cannot_win_by_luck(tmp_path):

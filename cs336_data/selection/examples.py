@@ -1,6 +1,6 @@
 """The documents that scorers learn from and score, and counting and summing over their features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -107,6 +107,43 @@ class Examples:
         sums = np.empty(len(self))
         _sum(self.ids, self.starts, self.ends, values, sums)
         return sums
+
+
+def bigrams_of(examples: Examples, bits: int) -> Examples:
+    """The same documents, end to end, with each token replaced by a bucket for it and the one before."""
+    offsets = offsets_of(examples.lengths)
+    buckets = np.empty(offsets[-1], np.uint32)
+    _hash_pairs(examples.ids, examples.starts, offsets, np.uint32(32 - bits), buckets)
+    return replace(examples, ids=buckets, starts=offsets[:-1], ends=offsets[1:])
+
+
+@kernel
+def _hash_pairs(ids: Tokens, starts: Ints, offsets: Ints, shift: np.uint32, out: NDArray[np.uint32]) -> None:
+    for document in range(len(starts)):
+        own, buckets = ids[starts[document] :], out[offsets[document] : offsets[document + 1]]
+        for at in range(len(buckets)):
+            pair = np.uint32(own[at - 1] if at else 0) * np.uint32(0x85EBCA6B) + np.uint32(own[at])
+            buckets[at] = np.uint32(pair * np.uint32(0x9E3779B1)) >> shift
+
+
+def damped(examples: Examples, size: int) -> Examples:
+    """The same documents with only the first, second, fourth, eighth and so on occurrence of each id below `size`."""
+    ids, offsets = np.empty(examples.lengths.sum(), examples.ids.dtype), np.zeros(len(examples) + 1, np.int64)
+    _damp(examples.ids, examples.starts, examples.ends, np.zeros(size, np.int32), ids, offsets)
+    return replace(examples, ids=ids, starts=offsets[:-1], ends=offsets[1:])
+
+
+@kernel
+def _damp(ids: Tokens, starts: Ints, ends: Ints, seen: NDArray[np.int32], out: Tokens, offsets: Ints) -> None:
+    size = 0
+    for document in range(len(starts)):
+        for each in ids[starts[document] : ends[document]]:
+            before = seen[each]
+            seen[each], out[size] = before + 1, each
+            size += before & (before + 1) == 0
+        for each in out[offsets[document] : size]:
+            seen[each] = 0
+        offsets[document + 1] = size
 
 
 @kernel

@@ -1,7 +1,8 @@
 """Distribution matching: weights under which the whole corpus, not each page, has the target's token frequencies.
 
 A page's gain is the mean, over its tokens and their pairs, of how much commoner each is in the target than in the
-corpus as weighted so far. Those ratios are the model, so it applies to pages that the fit never saw.
+corpus as weighted so far. Those ratios are the model, so it applies to pages that the fit never saw. A name that one
+page repeats forty times is not forty pieces of evidence, so counts within a page are damped, on both sides.
 
 Each view of a page teaches less than the one before. So a page is viewed until its gain, less a cost for each view,
 falls to a threshold, and the threshold is where the budget runs out. That makes selection sharp in a large pool and
@@ -10,7 +11,6 @@ gentle in a small one.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -20,10 +20,10 @@ from pydantic import Field
 
 from cs336_data.core.kernels import Floats, Ints
 from cs336_data.core.settings import Share
-from cs336_data.selection.examples import Examples, load_arrays, save_arrays
+from cs336_data.selection.examples import Examples, bigrams_of, damped, load_arrays, save_arrays
 from cs336_data.selection.scorers.base import Evidence, Scorer, Strength, shrunk
 
-BIGRAM_BITS = 20
+BIGRAM_BITS = 18  # A table then fits in the CPU's cache.
 TABLES = "unigrams", "bigrams"
 # The target counts as at most this share of the sample. Otherwise a sampled page would decide the ratios of its own
 # rare pairs, and gain less than its like outside the sample.
@@ -45,11 +45,11 @@ class Matching(Scorer):
     method: Literal["views", "em"] = "views"
     """`views` weighs a page's gain against the cost of repeating it, within the budget. `em` multiplies its weight by
     its gain at each step, whatever the budget."""
-    view_cost: float = Field(default=0.033, gt=0, le=100)
+    view_cost: float = Field(default=0.013, gt=0, le=100)
     """The gain that earns a page one more view. A lower one repeats the best pages more, and keeps fewer."""
-    steps: int = Field(default=7, ge=1, le=100)
+    steps: int = Field(default=6, ge=1, le=100)
     """Passes over the sample."""
-    smoothing: float = Field(default=1.0, gt=0, le=1e6)
+    smoothing: float = Field(default=4.0, gt=0, le=1e6)
     """Added to a token's count in the target and to its expected count, so that rare tokens say little."""
     ceiling: float = Field(default=100.0, ge=1, le=1e6)
     """No page weighs more than this many times the mean."""
@@ -57,42 +57,47 @@ class Matching(Scorer):
     """How much of the fit goes to pairs of tokens, and not single ones."""
 
     def fit(self, evidence: Evidence, folder: Path) -> None:
-        pool, sizes = self._features(evidence.pool), (evidence.vocabulary_size, 1 << BIGRAM_BITS)
-        wanted = [each.counts(size) for each, size in zip(self._features(evidence.target), sizes, strict=False)]
+        sizes, lengths = (evidence.vocabulary_size, 1 << BIGRAM_BITS), evidence.pool.lengths
+        pool, target = (self._features(each, sizes) for each in (evidence.pool, evidence.target))
+        wanted = [each.counts(size) for each, size in zip(target, sizes, strict=False)]
         if self.method == "em":
-            constants, ratios = self._fit_em(pool, wanted)
+            constants, ratios = self._fit_em(pool, wanted, lengths)
         else:
-            constants, ratios = self._fit_views(pool, wanted, max(evidence.views, LEAST_VIEWS))
+            constants, ratios = self._fit_views(pool, wanted, lengths, max(evidence.views, LEAST_VIEWS))
         save_arrays(folder, constants=constants, **dict(zip(TABLES, ratios, strict=False)))
 
     def score(self, examples: Examples, folder: Path) -> Floats:
-        features = self._features(examples)
-        constants, *ratios = load_arrays(folder, "constants", *TABLES[: len(features)])
+        constants, *ratios = load_arrays(folder, "constants", *TABLES[: 2 if self.bigrams else 1])
+        features, lengths = self._features(examples, [table.shape[-1] for table in ratios]), examples.lengths
         if self.method == "views":
             mean, threshold, unit = constants
-            gains = shrunk(self._gains(features, ratios) - mean, examples.lengths, self.prior_tokens)
+            gains = shrunk(self._gains(features, ratios, lengths) - mean, lengths, self.prior_tokens)
             return np.log(self._weights(gains, threshold, unit))
         weights = np.ones(len(examples))
         for scale, *tables in zip(constants, *ratios, strict=True):
-            weights = np.minimum(weights * self._gains(features, tables) * scale, self.ceiling)
+            weights = np.minimum(weights * self._gains(features, tables, lengths) * scale, self.ceiling)
         return np.log(weights)
 
     def _fit_views(
-        self, pool: list[Examples], wanted: Sequence[Floats], mean_views: float
+        self, pool: list[Examples], wanted: Sequence[Floats], lengths: Ints, mean_views: float
     ) -> tuple[Floats, Sequence[Ratios]]:
-        """Move the tables toward the ratios that their own weights give, until the two agree."""
-        lengths = pool[0].lengths
-        share = min(1, MOST_TARGET_SHARE * lengths.sum() / wanted[0].sum())
-        wanted, tables = [counts * share for counts in wanted], [np.ones(len(each), np.float32) for each in wanted]
-        gains: Floats = np.ones(len(lengths))
-        weights = gains
+        """Move the tables toward the ratios that their own weights give, until the two agree.
+
+        A table holds each ratio less 1, so a token that damping leaves out neither gains nor loses.
+        """
+        share = min(1, MOST_TARGET_SHARE * pool[0].lengths.sum() / wanted[0].sum())
+        wanted = [counts * share for counts in wanted]
+        tables: list[Floats] = [np.zeros(len(counts), np.float32) for counts in wanted]
+        gains: Floats = np.zeros(len(lengths))
+        weights: Floats = np.ones(len(lengths))
         for _ in range(self.steps):
             moves, benefit = [], 0.0
             for part, features, counts, table in zip(self._parts, pool, wanted, tables, strict=False):
                 ratios, expected = self._ratios(features, counts, weights)
-                moves.append(ratios - table)
-                benefit += part * (expected * moves[-1] ** 2).sum() / counts.sum()
-            change = self._gains(pool, moves)
+                moves.append(ratios - 1 - table)
+                counted = (weights * features.lengths).sum() / (weights * lengths).sum()
+                benefit += part * counted * (expected * moves[-1] ** 2).sum() / counts.sum()
+            change = self._gains(pool, moves, lengths)
             rate = CAUTION * self._rate(gains, change, benefit, lengths, mean_views)
             tables = [table + np.float32(rate) * move for table, move in zip(tables, moves, strict=True)]
             gains = gains + rate * change
@@ -127,19 +132,19 @@ class Matching(Scorer):
         far = np.abs(half) + np.sqrt(half**2 + SOFTNESS**2)
         return np.minimum(np.where(half > 0, far, SOFTNESS**2 / far), self.ceiling)
 
-    def _fit_em(self, pool: list[Examples], wanted: Sequence[Floats]) -> tuple[Floats, Sequence[Ratios]]:
+    def _fit_em(self, pool: list[Examples], wanted: Sequence[Floats], lengths: Ints) -> tuple[Floats, Sequence[Ratios]]:
         """EM for a mixture whose components are pages. It keeps each step's scale and ratios."""
-        lengths = pool[0].lengths
         weights, scales, ratios = np.ones(len(lengths)), np.empty(self.steps), []
         for step in range(self.steps):
             ratios.append([self._ratios(*each, weights)[0] for each in zip(pool, wanted, strict=True)])
-            weights = weights * self._gains(pool, ratios[-1])
+            weights = weights * self._gains(pool, ratios[-1], lengths)
             scales[step] = lengths.sum() / (weights * lengths).sum()
             weights = np.minimum(weights * scales[step], self.ceiling)
         return scales, [np.stack(tables) for tables in zip(*ratios, strict=True)]
 
-    def _features(self, examples: Examples) -> list[Examples]:
-        return [examples, bigrams_of(examples)] if self.bigrams else [examples]
+    def _features(self, examples: Examples, sizes: Sequence[int]) -> list[Examples]:
+        features = [examples, bigrams_of(examples, BIGRAM_BITS)] if self.bigrams else [examples]
+        return features if self.method == "em" else list(map(damped, features, sizes))
 
     @property
     def _parts(self) -> tuple[float, float]:
@@ -151,9 +156,9 @@ class Matching(Scorer):
         expected += self.smoothing
         return ((wanted + self.smoothing) / expected).astype(np.float32), expected
 
-    def _gains(self, features: list[Examples], ratios: Sequence[Ratios]) -> Floats:
+    def _gains(self, features: list[Examples], ratios: Sequence[Ratios], lengths: Ints) -> Floats:
         parts = zip(self._parts, features, ratios, strict=False)
-        return sum(part * each.sums(table) for part, each, table in parts) / features[0].lengths
+        return sum(part * each.sums(table) for part, each, table in parts) / lengths
 
 
 def _last_where(holds: Callable[[float], bool], low: float, high: float, *, halvings: int) -> float:
@@ -161,13 +166,3 @@ def _last_where(holds: Callable[[float], bool], low: float, high: float, *, halv
         middle = (low + high) / 2
         low, high = (middle, high) if holds(middle) else (low, middle)
     return (low + high) / 2
-
-
-def bigrams_of(examples: Examples) -> Examples:
-    """The same documents with each token replaced by a bucket for it and the one before."""
-    low = examples.starts.min()
-    ids = examples.ids[low : examples.ends.max()].astype(np.uint32)
-    before = np.roll(ids, 1)
-    before[examples.starts - low] = 0
-    buckets = (before * np.uint32(0x85EBCA6B) + ids) * np.uint32(0x9E3779B1) >> np.uint32(32 - BIGRAM_BITS)
-    return replace(examples, ids=buckets, starts=examples.starts - low, ends=examples.ends - low)

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from cs336_data.core.kernels import Floats
-from cs336_data.selection.examples import Examples, load_arrays, save_arrays
-from cs336_data.selection.scorers.matching import BIGRAM_BITS, bigrams_of
+from cs336_data.selection.examples import Examples, bigrams_of, load_arrays, save_arrays
 from cs336_data.text import offsets_of
 
 PIECE_TOKENS, PENALTY, STEPS = 8, 0.5, 20
+BIGRAM_BITS = 20
 
 
 def fit_student(pages: Examples, token_scores: Floats, vocabulary_size: int, folder: Path) -> None:
@@ -22,7 +22,7 @@ def fit_student(pages: Examples, token_scores: Floats, vocabulary_size: int, fol
     pages = Examples(pages.packed_ids(), offsets[:-1], offsets[1:], pages.draws)
     borders = np.union1d(offsets, np.arange(0, offsets[-1], PIECE_TOKENS))
     pieces = Examples(pages.ids, borders[:-1], borders[1:], np.zeros(len(borders) - 1, np.uint64))
-    features, lengths = (pieces, replace(pieces, ids=bigrams_of(pages).ids)), pieces.lengths
+    features, lengths = (pieces, replace(pieces, ids=bigrams_of(pages, BIGRAM_BITS).ids)), pieces.lengths
     sizes = vocabulary_size, 1 << BIGRAM_BITS
 
     def spread(amounts: Floats) -> Floats:
@@ -49,7 +49,7 @@ def fit_student(pages: Examples, token_scores: Floats, vocabulary_size: int, fol
 
 def student_scores(pages: Examples, folder: Path) -> Floats:
     unigrams, bigrams = load_arrays(folder, "unigrams", "bigrams")
-    return (pages.sums(unigrams) + bigrams_of(pages).sums(bigrams)) / pages.lengths
+    return (pages.sums(unigrams) + bigrams_of(pages, BIGRAM_BITS).sums(bigrams)) / pages.lengths
 
 
 def rank_correlation(one: Floats, other: Floats) -> float | None:
