@@ -62,7 +62,7 @@ def test_matching_finds_the_mixture_and_not_the_nearest_kind(settings, tmp_path)
     def kinds(seed, *counts):
         return [random_documents(seed + kind, count, 10 * kind, 10 * kind + 10) for kind, count in enumerate(counts)]
 
-    scorer = Matching(smoothing=0.01, **settings)
+    scorer = Matching(smoothing=0.01, prior_tokens=0, **settings)  # Pages this short would be drawn toward the mean.
     target, pool = kinds(0, 750, 250, 0), kinds(5, 300, 300, 600)
     scorer.fit(Evidence(examples(sum(target, [])), examples(sum(pool, [])), SIZE, 0), tmp_path)
     unseen = [examples(each) for each in kinds(10, 300, 300, 600)]

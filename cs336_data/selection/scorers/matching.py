@@ -87,7 +87,7 @@ class Matching(Scorer):
         """
         share = min(1, MOST_TARGET_SHARE * pool[0].lengths.sum() / wanted[0].sum())
         wanted = [counts * share for counts in wanted]
-        tables: list[Floats] = [np.zeros(len(counts), np.float32) for counts in wanted]
+        tables: list[Ratios] = [np.zeros(len(counts), np.float32) for counts in wanted]
         gains: Floats = np.zeros(len(lengths))
         weights: Floats = np.ones(len(lengths))
         for _ in range(self.steps):
@@ -99,7 +99,7 @@ class Matching(Scorer):
                 benefit += part * counted * (expected * moves[-1] ** 2).sum() / counts.sum()
             change = self._gains(pool, moves, lengths)
             rate = CAUTION * self._rate(gains, change, benefit, lengths, mean_views)
-            tables = [table + np.float32(rate) * move for table, move in zip(tables, moves, strict=True)]
+            tables = [(table + rate * move).astype(np.float32) for table, move in zip(tables, moves, strict=True)]
             gains = gains + rate * change
             weights, constants = self._spend(gains, lengths, mean_views)
         return constants, tables
