@@ -10,7 +10,7 @@ import random
 import resource
 import time
 
-from cs336_data.core.html_cost import is_too_complex
+from cs336_data.core.html_cost import share_of_limits
 from cs336_data.extract import extract_text, page_text
 
 NAMES = (
@@ -61,7 +61,7 @@ def main() -> None:
         head, body, head_times = motif(rng, names), motif(rng, names), rng.choice([0, 1, 300])
         for times in (arguments.repeats, arguments.repeats // 4, arguments.repeats // 16):
             html = repeat(head, head_times) + repeat(body, times)
-            if not is_too_complex(html, main_content=main_content):
+            if share_of_limits(html, main_content=main_content) <= 1:
                 if not survives(html, main_content, arguments.cpu_seconds):
                     findings += 1
                     print(f"{head!r} * {head_times} + {body!r} * {times}, {main_content=}", flush=True)

@@ -32,10 +32,6 @@ FLOOR, LISTS, TABLES, IN_SVG = range(2, 6)
 DIGEST, WEIGHT = 1, 2
 
 
-def is_too_complex(html: bytes, *, main_content: bool = False) -> bool:
-    return share_of_limits(html, main_content=main_content) > 1
-
-
 def share_of_limits(html: bytes, *, main_content: bool = False) -> float:
     """The estimated time or memory, whichever is greater, as a share of its limit. It stops counting once past 1."""
     data = np.frombuffer(bytes(html), np.uint8)

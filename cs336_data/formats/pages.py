@@ -25,7 +25,7 @@ class ReadOptions(Settings):
     text_field: str = Field(default="text", min_length=1)
     """The JSON Lines field or Parquet column that holds the text."""
     main_content: bool = False
-    """From HTML, keep only the main content, without menus, sidebars and footers."""
+    """From HTML, read only Resiliparse's main content. The main_text step is faster and more precise without this."""
     whole_files: bool = False
     """Take each file as one page, byte for byte, unless its name says JSON Lines, Parquet, WARC or WET."""
     by_line: bool = False

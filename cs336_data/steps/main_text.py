@@ -14,8 +14,8 @@ BUNDLED = "bundled"
 
 
 class MainText(PageStep):
-    """Cut menus, footers, notices and other boilerplate, line by line, with a small model. Text that is clean already
-    stays as it is. Later steps see what is left."""
+    """Cut menus, footers, notices and other boilerplate, line by line, with a small model and, from HTML, the markup.
+    Text that is clean already stays as it is. Later steps see what is left."""
 
     name = "main_text"
     columns = {"lorem_ipsum": "Whether the main text holds placeholder text."}
