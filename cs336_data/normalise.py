@@ -23,7 +23,11 @@ MOST_GROWTH = 11  # In bytes, of the longest spelling: U+FDFA, a whole Arabic ph
 IGNORED, SEPARATOR = 0, 1  # In the table of weights, beside the weights themselves.
 INVERSE = np.uint64(pow(int(ODD), -1, 2**64))
 MARKUP = re.compile(
-    rb"""&(?:amp;)*(?:\#\d{1,7}|\#[xX][0-9a-fA-F]{1,6}|[a-zA-Z][a-zA-Z0-9]{1,30});
+    rb"""&lt;/?[a-zA-Z]{1,10}\ ?/?&gt;|<!--[^<>]{0,200}-->
+    |\]\((?:https?://|/)[^\s()]{1,300}\)  # A link in Markdown.
+    |\[/[biu]\]|\[[biu]\](?=[^\[]{1,300}\[/)|\[/?(?:url|quote|size|color)(?:=[^\]\n]{1,200})?\]  # BBCode.
+    |-[LR][RSC]B-|\\n(?![a-z])|\#\d{2,4};  # Treebank brackets, an escaped line feed, an entity without its &.
+    |&(?:amp;)*(?:\#\d{1,7}|\#[xX][0-9a-fA-F]{1,6}|[a-zA-Z][a-zA-Z0-9]{1,30});
     |</?[a-zA-Z][a-zA-Z0-9]{0,15}(?:\s[\w:-]{1,30}=(?:"[^"<>]{0,200}"|'[^'<>]{0,200}'|[^\s<>]{1,200})){0,9}\s?/?>
     |\[(?:\d{1,4}(?:[,-]\ ?\d{1,4}){0,9}|(?:note|nb|n)\ \d{1,3}|edit|[a-z]{1,15}\ needed)\]
     |\[(?:(?<=\S\[)[a-zA-Z]{1,2}\]|[a-zA-Z]{1,2}\](?![a-z]))  # A footnote, but not the capital in "[T]he".
@@ -47,10 +51,10 @@ class FoldedWords:
 
 
 def without_markup(texts: Texts) -> Texts:
-    """With HTML entities decoded, and spaces for each HTML tag and footnote mark."""
+    """With HTML entities decoded, and spaces for tags, footnote marks and the like."""
 
     def plain(match: re.Match[bytes]) -> bytes:
-        if not match[0].startswith(b"&"):
+        if not match[0].startswith(b"&") or match[0][1:].endswith(b"&gt;"):
             # A footnote mark keeps its length, since it is among the characters that a reader copies.
             return b" " * (len(match[0]) if match[0].startswith(b"[") else 1)
         return html.unescape(re.sub("^&(amp;)+(?=.)", "&", match[0].decode())).encode()
@@ -63,11 +67,13 @@ def without_markup(texts: Texts) -> Texts:
 
 @kernel
 def _find_openings(data: Bytes, starts: Ints, ends: Ints, found: Mask) -> None:
-    """Whether `MARKUP` could match. With no branch, this is many times faster than its search."""
+    """Whether `MARKUP` could match: there is `B-`, or one of `&<[#\\]` before a visible character."""
     for text in range(len(starts)):
         firsts, seconds, opens = data[starts[text] : ends[text]], data[starts[text] + 1 :], np.uint8(0)
         for at in range(len(firsts) - 1):
             is_mark = (firsts[at] == 0x26) | (firsts[at] == 0x3C) | (firsts[at] == 0x5B)
+            is_mark |= (firsts[at] == 0x23) | (firsts[at] == 0x5C) | (firsts[at] == 0x5D)
+            is_mark |= (firsts[at] == 0x42) & (seconds[at] == 0x2D)
             opens = np.uint8(opens | np.uint8(is_mark & (seconds[at] > 0x20) & (seconds[at] < 0x80)))
         found[text] = opens != 0
 

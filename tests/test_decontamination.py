@@ -105,6 +105,8 @@ def test_no_protected_run_of_words_is_in_train_bin(seed, tmp_path):
     [
         *("don&#39;t", "don&amp;#x27;t", "don&rsquo;t", "do n't", "don\u02bct", "do\u200cn't", "ｄｏｎ＇ｔ"),  # noqa: RUF001
         *("don't<br />", "don't<br /><br />", '<a href="/x">don\'t</a>', "don't[a]", "don't [12]", "don't[note 1]"),
+        *("don't&lt;br /&gt;", "don#39;t", "[don't](https://a.example/b)", "don't<!-- more -->", "-LRB- don't -RRB-"),
+        *("don't\\n", "[b]don't[/b]", "[url=http://a.example]don't[/url]"),
     ],
 )
 def test_spelling_and_markup_hide_nothing_on_either_side(spelling, tmp_path):
