@@ -27,30 +27,28 @@ def repaired(texts: Texts) -> Texts:
     before = texts.take(rows)
     lines, offsets = before.lines()
     suspects = np.flatnonzero(_suspects(lines))
-    lines = lines.replaced(suspects, Texts.of(map(_repaired_line, lines.take(suspects).strings())))
+    chosen = lines.take(suspects)
+    lines = lines.replaced(suspects, Texts.of(map(_repaired_line, chosen.strings(), _suspects(chosen, hyphens=False))))
     after = lines.join_lines(offsets, np.ones(len(lines), np.bool_))
     changed = ~after.equals(before)
     return texts.replaced(rows[changed], after.take(changed))
 
 
-def repaired_text(text: str) -> str:
-    batch = Texts.of([text])
-    return text if (result := repaired(batch)) is batch else result.strings()[0]
+def _repaired_line(line: str, may_be_garbled: bool) -> str:
+    if may_be_garbled:
+        from ftfy import fix_encoding
 
-
-def _repaired_line(line: str) -> str:
-    from ftfy import fix_encoding
-
-    line = fix_encoding(line).replace(chr(SOFT_HYPHEN), "")
+        line = fix_encoding(line)
+    line = line.replace(chr(SOFT_HYPHEN), "")
     # In other languages, the same place more often held an accented letter.
     if chr(LOST) in line and _ENGLISH.search(line):
         return _LOST_APOSTROPHE.sub(lambda match: f"’{match[0][1:]}", line)
     return line
 
 
-def _suspects(texts: Texts) -> Mask:
+def _suspects(texts: Texts, *, hyphens: bool = True) -> Mask:
     found = np.zeros(len(texts), np.bool_)
-    _find_suspects(texts.data, texts.starts, texts.ends, _CONTINUES, found)
+    _find_suspects(texts.data, texts.starts, texts.ends, _CONTINUES, hyphens, found)
     return found
 
 
@@ -58,7 +56,7 @@ def _suspects(texts: Texts) -> Mask:
 def _is_suspect(first: int, second: int, third: int, continues: Mask) -> bool:
     """Whether three characters in a row may be UTF-8 that was read as Windows-1252, Windows-1251 or Mac Roman."""
     if first < 0xC2:
-        return first < 0xA0 or first == SOFT_HYPHEN
+        return first < 0xA0
     if first <= 0xF4:
         if second == 0x20:  # A no-break space has since become a plain one.
             return first <= 0xC3
@@ -72,7 +70,7 @@ def _is_suspect(first: int, second: int, third: int, continues: Mask) -> bool:
 
 
 @kernel
-def _find_suspects(data: Bytes, starts: Ints, ends: Ints, continues: Mask, found: Mask) -> None:
+def _find_suspects(data: Bytes, starts: Ints, ends: Ints, continues: Mask, hyphens: bool, found: Mask) -> None:
     for row in range(len(starts)):
         at, end = starts[row], ends[row]
         while at < end:
@@ -86,6 +84,6 @@ def _find_suspects(data: Bytes, starts: Ints, ends: Ints, continues: Mask, found
             first, at = decode(data, at)
             second, after = decode(data, at) if at < end else (0, at)
             third = decode(data, after)[0] if after < end and first <= 0xF4 else 0
-            if _is_suspect(first, second, third, continues):
+            if _is_suspect(first, second, third, continues) or (hyphens and first == SOFT_HYPHEN):
                 found[row] = True
                 break
