@@ -105,12 +105,10 @@ def main() -> None:
 
     small, costs = costs_on(arguments.run, arguments.scratch), costs_on(large, arguments.scratch)
     print_table(
-        ["CPU seconds", "RUN", f"{arguments.rows:,} rows", "their peak MB"],
-        [
-            (name, small[name].cpu_seconds, cost.cpu_seconds, cost.largest_process_bytes >> 20)
-            for name, cost in costs.items()
-        ],
+        ["CPU seconds", "RUN", f"{arguments.rows:,} rows"],
+        [(name, small[name].cpu_seconds, cost.cpu_seconds) for name, cost in costs.items()],
     )
+    print(f"The most memory that one took was {max(cost.largest_process_bytes for cost in costs.values()) >> 20:,} MiB")
     print(f"The large run's report.html has {(large / 'report.html').stat().st_size / 1e6:.2f} MB")
 
 
