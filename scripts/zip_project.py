@@ -15,7 +15,9 @@ SCRATCH_AT_TOP = {"build", "data", "dist", "runs"}
 SCRATCH = {"__pycache__", "audits", "node_modules", "output", "outputs", "wandb"}
 # A file that marks its folder as an environment, a run, a download or the assets.
 MARKERS = {"pyvenv.cfg", "conda-meta", ".cs336-data", ".downloaded", "gpt2-tokenizer.json"}
-DATA = re.compile(r"(?i)\.(bin|ftz|pth?|ckpt|safetensors|np[yz]|parquet|warc|wet|wat|gz|xz|zst|bz2|zip|tar|part|tmp)$")
+DATA = re.compile(
+    r"(?i)\.(bin|ftz|pth?|ckpt|safetensors|np[yz]|parquet|jsonl|warc|wet|wat|gz|xz|zst|bz2|zip|tar|part|tmp)$"
+)
 MAX_FILE_BYTES = 10 << 20
 OWN_CLASSIFIERS = ROOT / "tests/quality.ftz", ROOT / "tests/quality.bin"
 SNAPSHOT = "snapshot/snapshot.json"
