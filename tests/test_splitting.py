@@ -86,6 +86,11 @@ def test_parts_give_the_pages_ids_and_damage_of_the_whole(name, tmp_path, monkey
     assert bool(whole[1]) == name.startswith(("broken", "cut", "no-text"))
 
 
+def test_a_gzip_file_that_is_read_in_bulk_is_still_divided(tmp_path):
+    (path := tmp_path / "a.wet.gz").write_bytes(b"".join(members([PAGES[0][1].encode() * 100]) * 300))
+    assert len(splitting.find_cuts(str(path), 3)[1]) == 2
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_so_do_the_parts_of_a_file_with_random_damage(seed, tmp_path, monkeypatch):
     rng, name = random.Random(seed), ["a.jsonl", "a.jsonl.gz", "a.wet", "a.wet.gz", "blocks.wet.gz"][seed % 5]

@@ -295,6 +295,16 @@ def test_folded_fields_and_headers_split_between_chunks(tmp_path, monkeypatch):
         assert contents(save(tmp_path, "a", data)) == (PAGES * 9, "")
 
 
+def test_an_endless_gzip_header_is_left_to_the_reader_of_single_members():
+    assert streams._sound_members(b"\x1f\x8b\x08\x08" * (1 << 18), b"\x1f\x8b\x08") is None
+
+
+def test_tiny_records_make_no_endless_batch():
+    record = b"WARC/1.0\r\nWARC-Type: conversion\r\nContent-Length: 0\r\n\r\n\r\n\r\n"
+    stretches = warc.warc_pages(iter([record * (warc.MOST_IN_STRETCH + 5)]), warc.DEFAULT_OPTIONS, warc.Damage(""))
+    assert [(each[0].record, len(each)) for each in stretches] == [(0, warc.MOST_IN_STRETCH), (warc.MOST_IN_STRETCH, 5)]
+
+
 def test_reading_in_bulk_gives_the_pages_and_faults_of_reading_member_by_member(tmp_path, monkeypatch):
     rng = random.Random(0)
     bodies = [b"", b"caf\xe9", "naïve".encode() * 200, b"\r\n\r\nWARC/1.0", *(rng.randbytes(900) for _ in range(3))]

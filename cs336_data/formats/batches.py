@@ -9,11 +9,13 @@ from cs336_data.formats.pages import Page, is_valid_utf8, valid_utf8
 
 BATCH_BYTES = 4 << 20  # Twice a kernel's batch, because under half of a crawl's text gets as far as being split.
 PAGE_OVERHEAD = 100  # Bytes, so that a run of empty pages also ends a batch.
+# A stretch may become one batch, so these bound the steps' memory. A crawl's usual stretch is within both.
+MOST_IN_STRETCH, STRETCH_BYTES = BATCH_BYTES // PAGE_OVERHEAD, 3 * BATCH_BYTES
 
 
 @dataclass(frozen=True)
 class Stretch(Sequence[Page]):
-    """Consecutive pages of a WET file, whose texts stay where they were inflated. Most will never need a copy."""
+    """Consecutive pages of a WET file, as spans of the buffer that was read, which saves copying their texts."""
 
     first: int
     urls: list[str]
@@ -30,7 +32,7 @@ class Stretch(Sequence[Page]):
         return Page(self.first + int(row), self.urls[row], text, self.languages[row])
 
     def is_batch(self) -> bool:
-        """Whether it is worth a batch of its own, and its texts can be used as they are."""
+        """Whether it can be a batch as it is: large enough, and all valid UTF-8."""
         whole = memoryview(self.data)[self.starts[0] : self.ends[-1]]
         return len(whole) >= BATCH_BYTES // 4 and is_valid_utf8(whole)
 

@@ -86,17 +86,21 @@ def _stored(file: BinaryIO, start: int, end: int | None, size: int) -> Iterator[
         yield block
 
 
-def _content(file: BinaryIO, codec: Codec | None, start: int, end: int | None, damage: Damage) -> Iterator[bytes]:
+def _content(
+    file: BinaryIO, codec: Codec | None, start: int, end: int | None, damage: Damage, *, in_bulk: bool = False
+) -> Iterator[bytes]:
+    """In small chunks, for a look at its start, unless it is read `in_bulk`."""
     if codec:
-        return decompress(_stored(file, start, end, READ_BYTES), codec, damage)
-    return _stored(file, start, end, BULK_BYTES)
+        return decompress(_stored(file, start, end, READ_BYTES), codec, damage, in_bulk=in_bulk)
+    return _stored(file, start, end, BULK_BYTES if in_bulk else READ_BYTES)
 
 
 def part_chunks(file: BinaryIO, part: Part, damage: Damage) -> Iterator[bytes]:
     """As `chunks_of`, for one part. If its end is no true cut, `damage.overran` is set."""
     file.seek(0)
     codec = codec_of(file.read(16))
-    head, chunks = peek(_content(file, codec, part.start.at, part.end and part.end.at, damage), part.start.before + 1)
+    chunks = _content(file, codec, part.start.at, part.end and part.end.at, damage, in_bulk=True)
+    head, chunks = peek(chunks, part.start.before + 1)
     next(chunks, None)
     yield from filter(None, chain([head[part.start.before :]], chunks))
     if part.end and part.end.before:

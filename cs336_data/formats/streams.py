@@ -18,7 +18,7 @@ from cs336_data.formats.pages import MAX_SKIPPED_BYTES, Damage
 # Small, since a decompressor copies the input left over after each member, and a member is often one page.
 READ_BYTES = 16 << 10
 CHUNK_BYTES = 64 << 10
-# Sound gzip members are inflated this many bytes at a time, and a plain file is read so.
+# How much of a plain or gzip file is read at once, and the most that it may inflate to in one call.
 BULK_BYTES, MOST_IN_BULK = 4 << 20, 24 << 20
 # This much of a member is held back until its checksum has passed: more than a record of Common Crawl.
 HELD_BYTES = 6 << 20
@@ -134,10 +134,11 @@ def chunks_of(file: BinaryIO, damage: Damage) -> Iterator[bytes]:
     return chain([head] if head else [], iter(partial(file.read, BULK_BYTES), b""))
 
 
-def decompress(blocks: Iterator[bytes], codec: Codec, damage: Damage) -> Iterator[bytes]:
+def decompress(blocks: Iterator[bytes], codec: Codec, damage: Damage, *, in_bulk: bool = True) -> Iterator[bytes]:
     """The content of a series of members. A cut member is read up to the cut, and a corrupt one is left out.
 
     The libraries' file objects lose their read-ahead on an error, and cannot go on to the next member.
+    `in_bulk` inflates many gzip members in one call, which is faster unless only the first few are wanted.
     """
     block, in_hole, put_back = b"", False, deque[bytes]()
 
@@ -148,13 +149,13 @@ def decompress(blocks: Iterator[bytes], codec: Codec, damage: Damage) -> Iterato
         if block[0] == 0:  # Padding between members.
             block = block.lstrip(b"\0")
             continue
-        if codec.name == "gzip" and not put_back:
-            ahead = [block, *islice(blocks, BULK_BYTES // READ_BYTES)]
-            if inflated := _sound_members(b"".join(ahead), codec.magic):
+        if in_bulk and codec.name == "gzip" and not put_back:
+            ahead = list(islice(blocks, BULK_BYTES // READ_BYTES))
+            if ahead and (inflated := _sound_members(b"".join([block, *ahead]), codec.magic)):
                 (content, block), in_hole = inflated, False
                 yield from filter(None, [content])
                 continue
-            put_back.extend(ahead[1:])
+            put_back.extend(ahead)  # These are read again below, one member at a time.
         decompressor, fed, size, fault = codec.decompressor(), deque([block], READS_KEPT), 0, ""
         held: list[bytes] = []
         while True:
@@ -194,14 +195,14 @@ def decompress(blocks: Iterator[bytes], codec: Codec, damage: Damage) -> Iterato
 
 
 def _sound_members(data: bytes, magic: bytes) -> tuple[bytes, bytes] | None:
-    """The content of all gzip members but the last, and that one. None if anything is wrong, or there is too much."""
+    """The content of all gzip members but the last, which may be cut, and its bytes. None if damaged or too large."""
     from isal import igzip, igzip_lib
 
     if (last := data.rfind(magic)) <= 0:
         return None
     try:
         content = igzip.open(io.BytesIO(data[:last])).read(MOST_IN_BULK)
-    except (OSError, EOFError, igzip_lib.IsalError):  # type: ignore[misc]
+    except (OSError, EOFError, OverflowError, igzip_lib.IsalError):  # type: ignore[misc]
         return None
     return (content, data[last:]) if len(content) < MOST_IN_BULK else None
 

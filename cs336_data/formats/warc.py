@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 import mmh3
 
-from cs336_data.formats.batches import Stretch
+from cs336_data.formats.batches import MOST_IN_STRETCH, STRETCH_BYTES, Stretch
 from cs336_data.formats.pages import DEFAULT_OPTIONS, MAX_PAGE_BYTES, Damage, Page, ReadOptions, valid_utf8
 from cs336_data.formats.responses import MAX_HEADER_BYTES, fields_of, html_text, response_text, without_text
 from cs336_data.formats.streams import Buffer
@@ -111,7 +111,7 @@ def _read(chunks: Iterator[bytes], damage: Damage, *, in_bulk: bool) -> Iterator
 
 
 def _sound_conversions(buffer: Buffer) -> Spans:
-    """Move past the WET records that lie whole in the buffer, as long as nothing is odd about them."""
+    """Move past the well-formed WET records that lie whole in the buffer. `_read` takes any other record alone."""
     data, at, spans = buffer.data, buffer.at, Spans()
     while header := HEADER.match(data, at, at + MAX_HEADER_BYTES):
         kind, url, languages, digits, blank_line = header.group(2, 3, 4, 5, 6)
@@ -121,6 +121,8 @@ def _sound_conversions(buffer: Buffer) -> Spans:
             break
         spans.append((url or b"", languages or b"", start, start + size))
         at = start + size + len(END)
+        if len(spans) == MOST_IN_STRETCH or at - buffer.at >= STRETCH_BYTES:
+            break
     buffer.at = at
     return spans
 
