@@ -45,9 +45,11 @@ def page_text(html: bytes, *, main_content: bool = False, content_type: str = ""
 
 def as_utf8(html: bytes, content_type: str) -> bytes:
     """As a browser decodes it, unless its label would lose most characters beyond ASCII. Then the label is false."""
-    from frostwork.encoding import autodetect_encoding, detect_encoding  # What w3lib decides by.
+    from frostwork.encoding import autodetect_encoding, detect_encoding  # w3lib uses these too.
     from w3lib.encoding import html_to_unicode, http_content_type_encoding
 
+    if html[-5:].lower() == b"<meta":  # frostwork 0.2.2 panics on a page that is cut just here.
+        html += b" "
     if detect_encoding(html, http_content_type_encoding(content_type)) == "UTF-8" and _is_plainly_utf8(html):
         return html.removeprefix(b"\xef\xbb\xbf")
     text = html_to_unicode(content_type, html)[1]

@@ -6,8 +6,9 @@ from cs336_data.core import html_places as place
 from cs336_data.core.kernels import Bytes, Floats, Ints
 from cs336_data.text import Texts
 
-# For each place: what it adds to a line's log odds on most pages, what it adds where the model agrees that there is one
-# article, and its say in that. The model agrees if the text that it expects, weighted so, adds up to more than nothing.
+# For each place: what it adds to a line's log odds on most pages, what it adds if the model confirms the article that
+# the markup suggests, and its vote on that. Each line's vote is multiplied by its size and its probability of being
+# main text, and a positive sum confirms the article.
 EVIDENCE = {
     place.UNKNOWN: (0, 0, 0),
     place.IN_FRAME: (-2, -5, 0),
@@ -22,9 +23,9 @@ EVIDENCE = {
     place.REMARK: (-1, -4, 0),
 }
 LEAST_EXPECTED = 0.5
-"""Of a line in the article, for that sum, since the model knows few languages well."""
+"""In that sum, the least probability of a line in the article, since the model knows few languages well."""
 LEAST_DOUBT = 0.02
-"""So that the markup can still cut a page that the model takes for clean."""
+"""Probabilities stay this far below 1, so that the markup can still cut a page that the model takes for clean."""
 
 
 def places_by_line(places: Texts, offsets: Ints) -> Bytes:

@@ -51,13 +51,15 @@ _TAGS = table_of_names(
     }
 )
 SECTION = name_of("section")
-# In bytes without spaces: what a passage needs before it is prose, a teaser at most, its link and an article at least.
+# Sizes are in bytes without spaces. A passage's *prose* is its size past SHORT_LINE, less links and descriptions.
 SHORT_LINE, LONGEST_TEASER, SHORTEST_HEADLINE, LEAST_PROSE = 30, 800, 20, 150
 LONGEST_NOTICE = 600
 LEAST_PROSE_SHARE, LEAST_GAIN, CLUTTER_COST = 0.4, 0.3, 0.3
-# Columns about a node. Its labels: its own, with those around it, and with those around it that are believed.
+# Columns about a node. LABELS are its own, CLAIMED adds its ancestors', and BELIEVED has only the trusted ones. SHAPE
+# hashes its tag and class. HOLDER is the nearest container, such as a <div>, that is or encloses it.
 LABELS, CLAIMED, BELIEVED, SHAPE, HOLDER = range(5)
-# Of the passages that it holds itself: plain bytes, the prose that counts for the core and for its rival, the longest.
+# Of a holder's own passages: bytes outside links, prose weighted by labels and unweighted (see `_find_core`), and the
+# row of the longest. LAST_CHILD is the latest child that holds prose.
 PLAIN, CORE_PROSE, RIVAL_PROSE, LONGEST, LAST_CHILD = range(5, 10)
 # Of all within it: bytes and headlines. And of what is not unwanted: bytes, prose, and that prose less the clutter.
 BYTES, HEADLINES, WANTED, PROSE, WORTH = range(10, 15)
@@ -156,7 +158,8 @@ def _label(html: Bytes, nodes: Ints, words: Ints, tags: Ints, facts: Ints) -> No
 def _find_core(nodes: Ints, passages: Ints, prose: Ints, shapes: Ints, facts: Ints) -> tuple[int, bool]:
     """The core, and whether it is a post in a thread. Also settle which labels are believed.
 
-    Labels count against the core. In case they mislead, they are not believed of the rival that wins without them.
+    Prose under a label such as `sidebar` counts for less. As labels can mislead, the *rival*, which would be the core
+    without that discount, keeps its text too: labels are not believed of elements shaped like those around either.
     """
     core = rival = 0
     for row in range(len(prose)):

@@ -23,7 +23,7 @@ BULLET, LOST, POINT_BITS, LONGEST_ENTITY = ord("•"), 0xFFFD, 21, 32
 
 def text_of(html: Bytes, tags: Ints, nodes: Ints) -> tuple[bytes, Ints]:
     """The text and its passages. A last one, without text, starts at the number of lines."""
-    # No entity grows by over a fifth, and a tag adds at most line feeds, an indent and a number.
+    # An entity's text is at most a fifth longer than it, and a tag adds line feeds, an indent and a number.
     out = np.empty(2 * len(html) + (2 * DEEPEST_LIST + 16) * len(nodes), np.uint8)
     passages, numbers = np.zeros((len(nodes) + 2, DESCRIBING + 1), np.int64), np.zeros(DEEPEST_LIST + 1, np.int64)
     size, count = _write(html, tags, nodes, _entities(), numbers, passages, out)
@@ -122,7 +122,7 @@ def _write(
     size = count = line = 0
     # What is owed before the next character: line feeds, a new passage, tabs, a space, and an item's number or bullet.
     feeds, is_new, tabs, is_spaced, item = 0, True, 0, False, -1
-    # Elements: the innermost, the outermost unseen one, the link, and the innermost open since the passage began.
+    # Open elements: the innermost, the outermost hidden one, the link, and the innermost around the whole passage.
     inside = unseen = link = common = 0
     lists = pres = pre_start = last_link = 0
     for node in range(len(nodes)):
@@ -163,6 +163,7 @@ def _write(
         if unseen:
             continue
 
+        # An image's description, if this is one, and then the text up to the next tag.
         for is_description in range(traits & tree.IMAGE > 0, -1, -1):
             at, end = tags[node - 1, tag.END] if node else 0, tags[node, tag.START] if node < len(tags) else len(html)
             at, end = span_of(nodes[node, tree.ALT]) if is_description else (at, end)

@@ -9,14 +9,16 @@ from cs336_data.core import html_tags as tag
 from cs336_data.core.html_tags import attribute_at, extend_name, look_up, name_of, table_of_names
 from cs336_data.core.kernels import Bytes, Ints, byte_at, inline, kernel
 
-# Columns of a node. Those from CLASS on say where an attribute's value lies, for `span_of`, or are 0.
+# Columns of a node. Those from CLASS on hold the start and end of an attribute's value (see `span_of`), or 0.
 PARENT, NAME, KIND, TRAITS, CLASS, ID, ROLE, ITEMPROP, ITEMTYPE, ALT, HREF, STYLE, HIDDEN, OPEN, TYPE = range(15)
 _COLUMNS = ["class", "id", "role", "itemprop", "itemtype", "alt", "href", "style", "hidden", "open", "type"]
 _ATTRIBUTES = table_of_names(dict(enumerate(_COLUMNS, CLASS)))
 
+# Traits by tag name. BREAK: it starts a line. GAP: with a blank one before. UNSEEN: its text is left out. FEED: <br>.
 BREAK, GAP, UNSEEN, HEADING, TITLE, LIST, NUMBERED, BULLET = (1 << bit for bit in range(8))
 PRE, RAISED, LOWERED, IMAGE, FEED = (1 << bit for bit in range(8, 13))
-# These do not follow from the name. Only a node that OPENS is an element with content.
+# Traits that do not follow from the name. OPENS: the node is an element with content. ENDED: its end tag came early,
+# inside a block. CONCEALED: its attributes hide it. FORMULA, of node 0 only: the page has MathML or TeX.
 OPENS, ENDED, CONCEALED, FORMULA = (1 << bit for bit in range(13, 17))
 _TRAITS = table_of_names(
     {
@@ -61,7 +63,7 @@ def span_of(value: int) -> tuple[int, int]:
 
 @inline
 def _start_of(html: Bytes, value: int, size: int) -> int:
-    """The first letters of an attribute's value, as a name."""
+    """The first letters of an attribute's value, hashed as by `name_of`."""
     name, (start, end) = 0, span_of(value)
     for at in range(start, min(end, start + size)):
         name = extend_name(name, byte_at(html, at))
@@ -71,7 +73,7 @@ def _start_of(html: Bytes, value: int, size: int) -> int:
 @inline
 def _is_hidden(html: Bytes, nodes: Ints, node: int) -> bool:
     if nodes[node, HIDDEN]:
-        # A search of the page opens the first kind, and React moves the second into view as it arrives.
+        # Readers do see hidden="until-found", and the parts that React streams in, whose ids start with "S:".
         return (
             _start_of(html, nodes[node, HIDDEN], 12) != UNTIL_FOUND and _start_of(html, nodes[node, ID], 2) != STREAMED
         )
@@ -112,11 +114,12 @@ def _after_end_tag(nodes: Ints, inside: int, name: int, kind: int) -> int:
 @kernel
 def _build(html: Bytes, tags: Ints, traits_by_name: Ints, columns: Ints, nodes: Ints) -> None:
     nodes[0, KIND], nodes[0, TRAITS] = tag.TEMPLATE + 1, OPENS
-    inside = main = article = heading = 0  # The last three are the page's only one, or -1 for several.
+    inside = main = article = heading = 0  # The page's only <main>, <article> and <h1>, or -1 for several.
     for row in range(len(tags)):
         node, written, kind, form = row + 1, tags[row, tag.NAME], tags[row, tag.KIND], tags[row, tag.FORM]
         traits = look_up(traits_by_name, written, 0)
-        name = H1 if traits & HEADING else LI if kind == tag.ITEM else written  # Any of these ends any other.
+        # All headings share a name, and so do all items, since </h2> also ends <h3>, and <dd> ends <dt>.
+        name = H1 if traits & HEADING else LI if kind == tag.ITEM else written
         kind = tag.LIST if name == DL else tag.VOID if name == COL or name == COLGROUP else kind  # noqa: SIM109
         if form == tag.CLOSING:
             before, inside = (
@@ -137,14 +140,16 @@ def _build(html: Bytes, tags: Ints, traits_by_name: Ints, columns: Ints, nodes: 
         ):
             inside = _after_end_tag(nodes, inside, name, kind)
         elif name == INPUT or name == SELECT:  # noqa: SIM109
-            inside = _after_end_tag(nodes, inside, SELECT, tag.BARRIER)
+            before, inside = inside, _after_end_tag(nodes, inside, SELECT, tag.BARRIER)
+            kind = kind if inside == before else tag.VOID  # A <select> within another only ends it.
         elif tag.CELL <= kind <= tag.ROWS:
             holder = _nearest(nodes, inside, -1, kind)
             inside, kind = (holder, kind) if holder else (inside, tag.VOID)
         nodes[node, PARENT], nodes[node, NAME], nodes[node, KIND] = inside, name, kind
 
-        if tags[row, tag.ATTRIBUTES] and (kind != tag.VOID or traits):
-            end = tags[row, tag.END] - 1
+        end = tags[row, tag.END] - 1
+        # Without its ">", the page was cut inside this tag, and `end` may fall within a character.
+        if tags[row, tag.ATTRIBUTES] and (kind != tag.VOID or traits) and byte_at(html, end) == tag.GREATER:
             at = attribute_at(html, tags[row, tag.START] + 1, end)[3]
             while at < end:
                 attribute, first, last, at = attribute_at(html, at, end)
