@@ -1,14 +1,19 @@
 """The main text of a page that was read from HTML. All pages are synthetic."""
 
 import random
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
 from cs336_data import Texts, main_texts, run
+from cs336_data.classifier.training_set import TrainingSet
 from cs336_data.core import html_places as place
 from cs336_data.demo import article
 from cs336_data.extract import page_text
+from cs336_data.formats import ReadOptions
+from cs336_data.report.audit import AuditRequest, open_audit
+from cs336_data.selection.target import pin_texts, read_reference
 
 STORY, OTHER = (article(number).split("\n") for number in (1, 2))
 MENU = "<nav><ul>" + "".join(f"<li><a href=/{word}>{word}</a>" for word in ("Home", "News", "Shop")) + "</ul></nav>"
@@ -132,9 +137,41 @@ def test_any_markup_gives_valid_text_and_a_place_for_each_line():
     for _ in range(1000):
         few = rng.sample(names, 5)
         pieces = [*(f"<{name}{rng.choice(attributes)}>" for name in few * 2), *(f"</{name}>" for name in few), *texts]
-        text, places = page_text("".join(rng.choices(pieces, k=rng.randrange(40))).encode())
+        html = "".join(["<meta charset=utf-8>", *rng.choices(pieces, k=rng.randrange(40))]).encode()
+        text, places = page_text(html[: rng.randrange(2 * len(html))])
         assert len(places) == text.decode().count("\n") + 1
         assert min(text.translate(None, b"\t\n"), default=32) >= 32
+
+
+def test_a_page_cut_at_any_byte_gives_valid_text():
+    html = "<meta charset=utf-8><p>é&eacute;<img alt='日本語'><area alt=日本><!--é--><pre>é\n</pre>".encode()
+    assert len({page_text(html[:size]).text.decode() for size in range(len(html))}) > 5
+
+
+def test_a_select_typed_for_its_end_tag_hides_nothing_after_it():
+    assert page_text(b"<div><select><option>One<select></div><p>After").text == b"After"
+
+
+def test_an_audit_a_classifier_and_a_target_cut_html_as_the_run_does(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("a.html").write_text(f"<html>{MENU}<div class=text>{BODY}</div>{BESIDE['comments']}")
+    folder = run("a.html", "run", workers=1).folder
+    (cut,) = pq.read_table(folder / "ledger")["main_text_cut_bytes"].to_pylist()
+    assert cut > len(LONG[0])
+
+    examples = TrainingSet()
+    examples.read(["a.html"], label="good")
+    assert LONG[1][:60] not in b"".join(*examples.by_label().values()).decode()
+
+    monkeypatch.setattr("cs336_data.selection.target.PASSAGE_BYTES", 1000)
+    target = read_reference(pin_texts(["a.html"]), ReadOptions())
+    passages, _ = target.passages()
+    assert len(passages) > 1 and b"".join(target.places_of(passages)) == page_text(Path("a.html").read_bytes()).places
+
+    for source in ("a.html", "run"):
+        with open_audit(AuditRequest(source, step="main_text")) as audit:
+            assert audit.data["pages"][0]["measurements"]["main_text_cut_bytes"] == cut
+        Path("a.html").unlink(missing_ok=True)  # The run's sample is enough.
 
 
 @pytest.mark.parametrize("recipe", ["default", "tokenize-only"])

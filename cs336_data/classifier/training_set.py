@@ -54,11 +54,12 @@ class TrainingSet:
             for pages in self._batches(source.location):
                 labels = [label or _label_of(page, label_field) for page in pages]
                 self.skipped[f"no '{label_field}' field"] += labels.count("")
-                texts = Texts.of(page.text for page, name in zip(pages, labels, strict=True) if name)
-                self.add(texts, [name for name in labels if name])
+                labelled = [page for page, name in zip(pages, labels, strict=True) if name]
+                places = Texts.of(page.places for page in labelled) if any(page.places for page in labelled) else None
+                self.add(Texts.of(page.text for page in labelled), [name for name in labels if name], places)
 
-    def add(self, texts: Texts, labels: Sequence[str]) -> None:
-        texts = main_texts(texts) if self.clean else texts
+    def add(self, texts: Texts, labels: Sequence[str], places: Texts | None = None) -> None:
+        texts = main_texts(texts, places=places) if self.clean else texts
         keep = texts.strip().sizes > 0
         self.skipped["no main text" if self.clean else "empty"] += int((~keep).sum())
         if self.language:

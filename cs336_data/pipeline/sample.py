@@ -32,7 +32,7 @@ class Drawn(NamedTuple):
     id: int
     page: Page
     passed: tuple[pa.Table, bytes] | None
-    """The measurements and final text of a page that every step has seen already."""
+    """If the page steps kept it: their measurements, as one row, and the text that they left."""
 
 
 class Sampler:
@@ -45,13 +45,13 @@ class Sampler:
 
     def offer(self, batch: Batch, ids: Hashes, sifted: Sifted, kept_texts: Texts) -> None:
         verdicts, measurements = sifted.verdicts, pa.table({"id": ids, **sifted.measurements})
-        places = np.cumsum(verdicts.kept) - 1
+        among_kept = np.cumsum(verdicts.kept) - 1
 
         def lowest(held: list[Drawn], rows: np.ndarray, count: int) -> list[Drawn]:
             rows = (rows[batch.hashes[rows] <= held[-1].hash] if len(held) == count else rows)[:count]
             kept = rows[verdicts.codes[rows] == 0]
             table = measurements.take(kept) if len(kept) else measurements
-            texts = zip(kept.tolist(), kept_texts.take(places[kept]), strict=True)
+            texts = zip(kept.tolist(), kept_texts.take(among_kept[kept]), strict=True)
             passed = {row: (table.slice(place, 1), bytes(text)) for place, (row, text) in enumerate(texts)}
             new = [Drawn(int(batch.hashes[row]), int(ids[row]), batch.pages[row], passed.get(row)) for row in rows]
             return sorted(held + new, key=lambda drawn: (drawn.hash, drawn.id))[:count]
@@ -96,6 +96,11 @@ class Sampler:
                 shown = zip(ids, texts, strict=True)
                 strings = [str(text, "utf-8")[:LONGEST_TEXT] if each in with_text else None for each, text in shown]
                 columns[name] = pa.array(strings, pa.large_string())
+            if batch.places is not None:  # An audit needs them to cut a page from HTML as the run did.
+                shown = zip(ids, batch.places, strict=True)
+                columns["places"] = pa.array(
+                    [own.hex() if each in with_text else None for each, own in shown], "string"
+                )
             columns |= sifted.verdicts.columns()
             columns["evidence"] = _evidence(steps, *(columns[name].to_pylist() for name in ("step", "cleaned", "text")))
             rows.append(pa.table(columns | sifted.measurements))
@@ -105,7 +110,7 @@ class Sampler:
 
 
 def _measured(chosen: list[Drawn], steps: Mapping[str, PageStep]) -> Iterator[tuple[Batch, list[int], Sifted]]:
-    """With every step's measurements. Only a page that was removed has to go through the steps again."""
+    """Batches of the pages, with their ids and all measurements. Only removed pages go through the steps again."""
     removed, kept = [each for each in chosen if not each.passed], [each for each in chosen if each.passed]
     ids = (each.id for each in removed)
     for pages in batches_of(each.page for each in removed):

@@ -169,7 +169,10 @@ def open_audit(request: AuditRequest) -> Iterator[Audit]:
             pages += [page for page in fresh if (page["url"], page["text"]) not in known][: request.count - len(pages)]
         if not pages:
             raise DataError(f"{request.source}: it has no such pages whose text can be read")
-        raw = [Page(0, page["url"], utf8(page["text"]), page["languages"]) for page in pages]
+        raw = [
+            Page(0, page["url"], utf8(page["text"]), page["languages"], places=bytes.fromhex(page.get("places", "")))
+            for page in pages
+        ]
         seen = [fate["text"] for fate in earlier(raw)]
         fates = judge([page._replace(text=utf8(text)) for page, text in zip(raw, seen, strict=True)])
         for page, text, fate in zip(pages, seen, fates, strict=True) if step else ():
@@ -238,13 +241,14 @@ def _from_run(request: AuditRequest) -> list[Row]:
         if choice == Choice("removed"):
             drawn = draw_across_steps(results, request.count, request.seed)
         else:
-            drawn, _ = draw(results, choice, request.count, seed=request.seed)
+            drawn, _ = draw(results, choice, request.count, seed=request.seed, with_places=bool(request.step))
     return [
         only(fate, ["id", "url", "step", "kept", "cause", "unsavoury"])
         | {
             "text": text,
             "final": None if request.step else versions.final,
             "languages": versions.languages,
+            "places": versions.places or "",
             "answer": None,
         }
         for fate, versions in drawn
@@ -265,5 +269,7 @@ def _from_file(request: AuditRequest, recipe: Recipe, judge: Judge, damage: list
             if {"kept": fate["kept"], "removed": not fate["kept"]}.get(request.fate, utf8(fate["text"]) != page.text)
         ]
     return [
-        {"url": page.url, "text": page.text.decode(), "languages": page.languages, "answer": None} for page in pages
+        {"url": page.url, "text": page.text.decode(), "languages": page.languages, "answer": None}
+        | {"places": page.places.hex()}
+        for page in pages
     ]

@@ -86,7 +86,9 @@ def _condition(results: Results, choice: Choice) -> tuple[str, list[Any]]:
     return " AND ".join(tests), parameters
 
 
-def draw(results: Results, choice: Choice, count: int, *, seed: int = 0) -> tuple[list[Drawn], int]:
+def draw(
+    results: Results, choice: Choice, count: int, *, seed: int = 0, with_places: bool = False
+) -> tuple[list[Drawn], int]:
     """Up to `count` fates with their texts, and how many pages there were to choose from.
 
     A page whose text can still be read goes before one whose text cannot. `kept` asks only for the final text.
@@ -113,7 +115,7 @@ def draw(results: Results, choice: Choice, count: int, *, seed: int = 0) -> tupl
     ids, readable, others = list(dict.fromkeys(row["id"] for row in candidates)), list[Drawn](), list[Drawn]()
     for start in range(0, min(len(ids), 2 * ROUNDS * count), count):
         rows = results.pages(ids[start : start + count])
-        texts = versions_of(results, list(rows.values()), read_inputs=choice.fate != "kept")
+        texts = versions_of(results, list(rows.values()), read_inputs=choice.fate != "kept", with_places=with_places)
         for each in ids[start : start + count]:
             versions = texts[each]
             if (

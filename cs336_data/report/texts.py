@@ -26,13 +26,18 @@ class Versions:
     sampled: Row | None = None
     stored: Row | None = None
     """The row of `sample` or `removed` that the texts came from."""
+    places: str | None = None
+    """`Page.places` of `raw`, in hexadecimal."""
 
 
-def versions_of(results: Results, rows: Sequence[Row], *, read_inputs: bool = True) -> dict[int, Versions]:
-    """The texts of some ledger rows, by id."""
+def versions_of(
+    results: Results, rows: Sequence[Row], *, read_inputs: bool = True, with_places: bool = False
+) -> dict[int, Versions]:
+    """The texts of some ledger rows, by id. `with_places` reads an input even for its `places` alone."""
     found = {row["id"]: Versions() for row in rows}
     for each in results.samples(found, "*").values():
-        found[each["id"]] = Versions(each["text"], each["cleaned"], None, each["languages"], each, each)
+        places = None if each["text"] is None else each.get("places") or ""
+        found[each["id"]] = Versions(each["text"], each["cleaned"], None, each["languages"], each, each, places)
 
     for each in results.removed(row["id"] for row in rows if row["step"] in results.corpus_steps).values():
         versions = found[each["id"]]
@@ -43,7 +48,9 @@ def versions_of(results: Results, rows: Sequence[Row], *, read_inputs: bool = Tr
 
     by_source: dict[str, dict[int, Row]] = defaultdict(dict)
     for row in rows:
-        if read_inputs and not _is_whole(found[row["id"]].raw, row) and not is_url(row["source"]):
+        versions = found[row["id"]]
+        lacks_places = with_places and versions.places is None
+        if read_inputs and (lacks_places or not _is_whole(versions.raw, row)) and not is_url(row["source"]):
             by_source[row["source"]][row["record"]] = row
     for source, wanted in by_source.items():
         from cs336_data.pipeline.batches import Batch  # Only now, as it loads the kernels.
@@ -52,7 +59,7 @@ def versions_of(results: Results, rows: Sequence[Row], *, read_inputs: bool = Tr
             if int(Batch([page]).hashes[0]) == wanted[page.record]["hash"]:
                 versions = found[wanted[page.record]["id"]]
                 versions.raw, versions.languages = page.text.decode(), page.languages
-                versions.cleaned = _cleaned(results, page)
+                versions.cleaned, versions.places = _cleaned(results, page), page.places.hex()
 
     # A page that went before cleaning is shown as it came.
     uncleaned = list(takewhile(lambda step: not results.declared[step].get("rewrites"), results.steps))

@@ -12,7 +12,7 @@ import numpy as np
 
 from cs336_data.core import assets, pins
 from cs336_data.core.errors import DamagedInput, DataError, UsageError
-from cs336_data.core.kernels import Ints, Mask
+from cs336_data.core.kernels import Bytes, Ints, Mask
 from cs336_data.core.places import is_url
 from cs336_data.formats import Page, ReadOptions, find_sources, read_pages
 from cs336_data.formats.pages import MAX_PAGE_BYTES, AllText
@@ -46,6 +46,14 @@ class Reference:
     """Three rows: each item's file, record and kind."""
     unread: dict[str, int]
     """How many records of a WARC file are not text, by path."""
+    places: Bytes | None
+    """If any document is from HTML: for each byte of `texts.data`, its line's place, as in `Page.places`."""
+
+    def places_of(self, passages: Texts) -> Texts | None:
+        if self.places is None:
+            return None
+        lines, offsets = passages.lines()
+        return Texts.packed(self.places[lines.starts], offsets)
 
     def passages(self) -> tuple[Texts, Ints]:
         """The documents and their files. A file of one document is cut at line ends, so that part can be held out."""
@@ -91,6 +99,7 @@ def read_reference(pinned: Sequence[str], options: ReadOptions, *, every_field: 
     A row's other fields are read if it has no text, and with `every_field` always.
     """
     paths, data, urls = [pins.name_of(pins.pin_file(pin)) for pin in pinned], bytearray(), list[str]()
+    from_html: list[tuple[int, list[int], bytes]] = []
     documents, items, unread, total = array("q"), array("q"), Counter[str](), 0
 
     def add(text: bytes, file: int, record: int, kind: int) -> tuple[int, int]:
@@ -119,6 +128,8 @@ def read_reference(pinned: Sequence[str], options: ReadOptions, *, every_field: 
             for text in texts:
                 start, end = add(text, file, page.record, kind)
                 documents.extend((start, end, file))
+                if page.places and len(page.places) == text.count(b"\n") + 1:
+                    from_html.append((start, [len(line) + 1 for line in text.split(b"\n")], page.places))
                 urls.append(page.url)
                 total += end - start
             if total > MOST_BYTES or len(data) > 3 * MOST_BYTES:
@@ -130,9 +141,16 @@ def read_reference(pinned: Sequence[str], options: ReadOptions, *, every_field: 
     _cut_large(data, items)
     buffer = np.frombuffer(data, np.uint8)
     (starts, ends, files), spans = np.array(documents).reshape(-1, 3).T, np.array(items).reshape(-1, 5).T
-    return Reference(
-        paths, Texts(buffer, starts, ends).strip(), files, urls, Texts(buffer, *spans[:2]), spans[2:], dict(unread)
-    )
+    stripped, places = Texts(buffer, starts, ends).strip(), _places_by_byte(from_html, len(data))
+    return Reference(paths, stripped, files, urls, Texts(buffer, *spans[:2]), spans[2:], dict(unread), places)
+
+
+def _places_by_byte(documents: list[tuple[int, list[int], bytes]], size: int) -> Bytes | None:
+    """From each document's start, the sizes of its lines with their line feeds, and their places."""
+    found = np.zeros(size + 1, np.uint8)
+    for start, sizes, places in documents:
+        found[start : start + sum(sizes) - 1] = np.repeat(np.frombuffer(places, np.uint8), sizes)[:-1]
+    return found if documents else None
 
 
 def _is_blank(text: bytes) -> bool:

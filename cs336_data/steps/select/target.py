@@ -13,7 +13,7 @@ from cs336_data.core.kernels import Mask, mix
 from cs336_data.engine.fresh_process import runner_for
 from cs336_data.engine.tasks import Done
 from cs336_data.selection.examples import Examples
-from cs336_data.selection.target import held_out, read_reference
+from cs336_data.selection.target import Reference, held_out, read_reference
 from cs336_data.steps.base.corpus import Context, Corpus
 from cs336_data.steps.base.page import Pages, PageStep
 from cs336_data.steps.base.sieve import sift
@@ -38,7 +38,7 @@ def _prepare(folder: Path, pins: Sequence[str], context: Context, with_text: boo
     held = held_out(passages)
     examples.take(~held).save(folder / "fit")
     examples.take(held).save(folder / "held_out")
-    kept, rules = _try_steps(passages, context.page_steps)
+    kept, rules = _try_steps(target, passages, context.page_steps)
 
     def counts(rows: Any) -> dict[str, Any]:
         return {
@@ -59,11 +59,11 @@ def target_urls(prepared: Done | None) -> list[str]:
     return json.loads((prepared.folder / "urls.json").read_bytes()) if prepared else []
 
 
-def _try_steps(texts: Texts, steps: Mapping[str, PageStep]) -> tuple[Mask, list[dict[str, Any]]]:
+def _try_steps(target: Reference, texts: Texts, steps: Mapping[str, PageStep]) -> tuple[Mask, list[dict[str, Any]]]:
     """Which texts pass every step, and the share that each step and each of its settings would remove."""
     kept, by_step, by_rule = [], Counter[str](), Counter[tuple[str, str]]()
     for batch in texts.batches():
-        sifted = sift(Pages.of(batch), steps, measure_all=True, trial=True)
+        sifted = sift(replace(Pages.of(batch), places=target.places_of(batch)), steps, measure_all=True, trial=True)
         kept.append(sifted.verdicts.kept)
         by_rule.update({rule: len(rows) for rule, rows in sifted.broken.items()})
         by_step.update(step for step, _ in {(rule[0], row) for rule, rows in sifted.broken.items() for row in rows})
