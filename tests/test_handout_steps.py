@@ -99,7 +99,7 @@ def test_a_missing_extra_is_named_before_any_work(demo_run, tmp_path, monkeypatc
     ):
         (line,) = command(*arguments, status=2).stderr.splitlines()
         assert f"--extra {extra}" in line and not out.exists()
-    with pytest.raises(TrainerError, match=r"cs336-data\[wandb\]"):
+    with pytest.raises(TrainerError, match="--extra wandb"):
         _train(small_config(tmp_path, wandb_project="a", model_output=out))
     command("submission", demo_run.folder, "--out", out)
 
