@@ -15,7 +15,9 @@ _LINES = {
 
 def require_plotting() -> None:
     if not find_spec("matplotlib"):
-        raise TrainerError("the learning curve needs the plot extra: uv sync --extra plot, or pip install '.[plot]'")
+        raise TrainerError(
+            "the learning curve needs the plot extra: uv sync --extra plot, or pip install 'cs336-data[plot]'"
+        )
 
 
 def plot_learning_curve(metrics: Sequence[Metric], path: Path | str, *, title: str = "", by_step: bool = True) -> None:

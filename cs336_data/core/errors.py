@@ -28,7 +28,9 @@ class GarbledInput(DamagedInput):
 def require_extra(extra: str, module: str, purpose: str) -> None:
     """Call it before any work. It does not import the module."""
     if not find_spec(module):
-        raise UsageError(f"{purpose} needs the {extra} extra: uv sync --extra {extra}, or pip install '.[{extra}]'")
+        raise UsageError(
+            f"{purpose} needs the {extra} extra: uv sync --extra {extra}, or pip install 'cs336-data[{extra}]'"
+        )
 
 
 def require_utf8(name: str) -> None:

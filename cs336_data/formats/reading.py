@@ -101,7 +101,7 @@ def read_records(location: str) -> Iterator[Record]:
 
 
 def _identify(file: BinaryIO, damage: Damage) -> tuple[str, Iterator[bytes]]:
-    first, chunks = peek(chunks_of(file, damage), 4)
+    first, chunks = peek(chunks_of(file, damage, in_bulk=True), 4)
     kind, chunks = _kind_of(without_mark(chunks), damage)
     # A page keeps its mark, which outranks the charset that it names.
     return kind, chain([codecs.BOM_UTF8], chunks) if kind == "HTML" and first.startswith(BYTE_ORDER_MARKS) else chunks

@@ -123,15 +123,15 @@ def peek(chunks: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
     return first, chain([first] if first else [], chunks)
 
 
-def chunks_of(file: BinaryIO, damage: Damage) -> Iterator[bytes]:
+def chunks_of(file: BinaryIO, damage: Damage, *, in_bulk: bool = False) -> Iterator[bytes]:
     """A file's content, decompressed if need be. No chunk is empty."""
     head, blocks = peek(iter(partial(file.read, READ_BYTES), b""), 16)
     codec = codec_of(head)
     if frame := DICTIONARY_FRAME.match(head):
         codec, blocks = _zstd_with_dictionary(blocks, int.from_bytes(frame[1], "little"), damage)
     if codec:
-        return decompress(blocks, codec, damage)
-    return chain([head] if head else [], iter(partial(file.read, BULK_BYTES), b""))
+        return decompress(blocks, codec, damage, in_bulk=in_bulk)
+    return chain([head] if head else [], iter(partial(file.read, BULK_BYTES if in_bulk else CHUNK_BYTES), b""))
 
 
 def decompress(blocks: Iterator[bytes], codec: Codec, damage: Damage, *, in_bulk: bool = True) -> Iterator[bytes]:

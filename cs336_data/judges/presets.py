@@ -54,7 +54,7 @@ def needs_torch(name: str) -> bool:
 def require_torch_for(name: str) -> None:
     if needs_torch(name) and find_spec("torch") is None:
         raise UsageError(
-            f"the {name} model needs the train extra: uv sync --extra train, or pip install '.[train]'. "
+            f"the {name} model needs the train extra: uv sync --extra train, or pip install 'cs336-data[train]'. "
             f"The {DEFAULT_JUDGE} model does not"
         )
 

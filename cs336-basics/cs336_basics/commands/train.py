@@ -56,7 +56,9 @@ def compose_config(name: str, overrides: Sequence[str], *, folder: Path | None =
     try:
         import hydra
     except ImportError:
-        raise TrainerError("training needs the train extra: uv sync --extra train, or pip install '.[train]'") from None
+        raise TrainerError(
+            "training needs the train extra: uv sync --extra train, or pip install 'cs336-data[train]'"
+        ) from None
     from hydra.core.config_store import ConfigStore
     from hydra.errors import HydraException
     from omegaconf import OmegaConf
@@ -129,7 +131,7 @@ def _weights_and_biases(config: Config, *, enabled: bool) -> Iterator[Any]:
         import wandb
     except ImportError:
         raise TrainerError(
-            "training.wandb_project needs the wandb extra: uv sync --extra wandb, or pip install '.[wandb]'"
+            "training.wandb_project needs the wandb extra: uv sync --extra wandb, or pip install 'cs336-data[wandb]'"
         ) from None
     name = config.paths.model_output.name if config.paths.model_output else None
     try:

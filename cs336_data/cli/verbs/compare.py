@@ -72,7 +72,11 @@ def command(
         warn(warning)
     if picture:
         plot(comparison, picture)
-    note(f"The plot is {picture}" if picture else "For a plot too: uv sync --extra plot, or pip install '.[plot]'")
+    note(
+        f"The plot is {picture}"
+        if picture
+        else "For a plot too: uv sync --extra plot, or pip install 'cs336-data[plot]'"
+    )
 
 
 def _print_losses(comparison: dict[str, Any]) -> None:
