@@ -15,7 +15,7 @@ from cs336_data.formats.batches import Stretch
 from cs336_data.formats.decoding import BYTE_ORDER_MARKS, not_utf8, text_pages, without_mark
 from cs336_data.formats.pages import DEFAULT_OPTIONS, MAX_PAGE_BYTES, Damage, Page, ReadOptions
 from cs336_data.formats.parts import START, Cut, Part, part_chunks, stream_cuts
-from cs336_data.formats.responses import BINARY_START, html_text, looks_like_html
+from cs336_data.formats.responses import BINARY_START, html_text, looks_like_html, without_text
 from cs336_data.formats.streams import chunks_of, is_http, open_binary, peek
 from cs336_data.formats.warc import Record, records_of, warc_pages
 from cs336_data.formats.whole_files import COLLECTION, whole_file
@@ -141,7 +141,7 @@ def _html_page(chunks: Iterator[bytes], options: ReadOptions, damage: Damage) ->
     data, _ = peek(chunks, MAX_PAGE_BYTES + 1)
     damage.raise_if_any()
     if len(data) > MAX_PAGE_BYTES:
-        return Page(0, "", b"", problem="too_large")
+        return without_text("too_large")
     return html_text(data, options)
 
 

@@ -134,7 +134,7 @@ def chunks_of(file: BinaryIO, damage: Damage, *, in_bulk: bool = False) -> Itera
     return chain([head] if head else [], iter(partial(file.read, BULK_BYTES if in_bulk else CHUNK_BYTES), b""))
 
 
-def decompress(blocks: Iterator[bytes], codec: Codec, damage: Damage, *, in_bulk: bool = True) -> Iterator[bytes]:
+def decompress(blocks: Iterator[bytes], codec: Codec, damage: Damage, *, in_bulk: bool) -> Iterator[bytes]:
     """The content of a series of members. A cut member is read up to the cut, and a corrupt one is left out.
 
     The libraries' file objects lose their read-ahead on an error, and cannot go on to the next member.

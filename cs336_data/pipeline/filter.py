@@ -93,7 +93,7 @@ def _usable(parts: Outcomes, number: int) -> tuple[list[Done], str]:
 
 
 def _filter_input(folder: Path, group: Group, part: Part | None, filtering: Filtering) -> dict[str, Any]:
-    bytes(REUSED_BYTES)
+    bytes(REUSED_BYTES)  # Allocated only to be freed.
     writer, sampler, count = ShardWriter(folder), Sampler(filtering.sample_pages), 0
     damages, origins = [Damage(source.location) for source in group], deque[int]()
 
@@ -104,11 +104,8 @@ def _filter_input(folder: Path, group: Group, part: Part | None, filtering: Filt
                 yield each
 
     for pages in batches_of(read()):
-        batch, inputs, count = (
-            Batch(pages),
-            np.array([origins.popleft() for _ in range(len(pages))]),
-            count + len(pages),
-        )
+        batch, count = Batch(pages), count + len(pages)
+        inputs = np.array([origins.popleft() for _ in range(len(pages))])
         ids = ids_of(batch.records, group, inputs)
         sampler.offer(batch, ids, *_add_batch(writer, batch, ids, inputs, filtering))
     sample = sampler.write(folder / SAMPLE_FILE, filtering.steps)

@@ -11,7 +11,7 @@ from cs336_data.core.errors import UsageError
 
 POSITIVE = click.IntRange(1)
 INTERRUPTED = 130
-SMALL_PAGES = {"ARROW_DEFAULT_MEMORY_POOL": "system", "NUMPY_MADVISE_HUGEPAGE": "0"}
+NO_HUGE_PAGES = {"ARROW_DEFAULT_MEMORY_POOL": "system", "NUMPY_MADVISE_HUGEPAGE": "0"}
 """A batch's arrays are brief and partly used. Given huge pages, the system spends a tenth of a run on zeroing them."""
 
 
@@ -54,7 +54,8 @@ def command(inputs: tuple[str, ...], out: Path, executor: str, as_json: bool, **
     An INPUT is a file, a folder, a glob or a URL. Running the command again resumes it.
     Exit status: 0 done, 1 failed, 2 bad usage, 3 done but some input was damaged.
     """
-    os.environ.update(SMALL_PAGES | dict(os.environ))
+    for name, value in NO_HUGE_PAGES.items():
+        os.environ.setdefault(name, value)
     from cs336_data.cli.progress import progress_bars
     from cs336_data.cli.summary import finish
     from cs336_data.cli.without_pandas import spare_pyarrow_pandas
@@ -74,7 +75,8 @@ def command(inputs: tuple[str, ...], out: Path, executor: str, as_json: bool, **
 
         job["executor"] = Ray(workers=job.pop("workers"))
 
-    if not load_recipe(job["recipe"], job["overrides"]).custom:
+    job["recipe"] = load_recipe(job["recipe"], job.pop("overrides"))
+    if not job["recipe"].custom:
         spare_pyarrow_pandas()
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)  # `kill` cancels the jobs, as Ctrl-C does.
     try:
